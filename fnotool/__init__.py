@@ -1,0 +1,19 @@
+"""Fourier neural operators: PDE surrogates (DSFNO) and any-scale upscaling (DiffFNO)."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from fnotool.errors import UserError
+
+if TYPE_CHECKING:
+    from fnotool.api import load, rollout, upscale
+
+__version__ = "0.1.0"
+__all__ = ["UserError", "load", "rollout", "upscale"]
+
+
+def __getattr__(name: str) -> Any:
+    # Loaded on first use, so that the command line starts without torch.
+    if name in __all__:
+        return getattr(import_module("fnotool.api"), name)
+    raise AttributeError(f"module 'fnotool' has no attribute {name!r}")

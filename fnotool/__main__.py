@@ -1,0 +1,3 @@
+from fnotool.cli.app import main
+
+main()

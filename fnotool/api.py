@@ -1,0 +1,83 @@
+"""The Python interface. `fnotool` exports all of it."""
+
+import warnings
+from os import PathLike, fspath
+
+import torch
+from PIL import Image
+from torch import Tensor, nn
+
+from fnotool.devices import device_of
+from fnotool.errors import UserError
+from fnotool.formats.picture import from_pillow, to_pillow
+from fnotool.models import Model
+from fnotool.models.super_resolve import Sampling
+from fnotool.tasks.field_scores import batch_size
+from fnotool.workflows.locate import as_surrogate, as_upscaler, open_model
+from fnotool.workflows.rollout import require_finite
+from fnotool.workflows.upscale import Target, upscale_picture
+
+ModelLike = nn.Module | str | PathLike[str]
+
+
+def load(model: str | PathLike[str], device: str | torch.device = "cpu") -> Model:
+    """A bundled model, a run folder or a `.safetensors` file, as an `nn.Module` in evaluation mode."""
+    return open_model(fspath(model), torch.device(device)).model
+
+
+def _named(model: ModelLike) -> tuple[nn.Module, str]:
+    return (model, "the model") if isinstance(model, nn.Module) else (load(model), fspath(model))
+
+
+def upscale(
+    image: Image.Image,
+    scale: float,
+    model: ModelLike = "upscaler",
+    *,
+    steps: int = 1,
+    seed: int = 0,
+    tile: int | None = None,
+) -> Image.Image:
+    """Enlarge a picture, upright and with its transparency. `steps` above 1 samples fine texture."""
+    target, sampling = Target(scale), Sampling(steps, seed, tile)
+    return to_pillow(upscale_picture(as_upscaler(*_named(model)), from_pillow(image), target, sampling))
+
+
+@torch.no_grad()
+def rollout(model: ModelLike, frames: Tensor, steps: int, inputs: Tensor | None = None) -> Tensor:
+    """Continue `frames` (B, T, C, *grid), and give the next (B, steps, C, *grid).
+
+    `inputs` (B, K, *grid) holds the fields that are constant in time, for a model that has any.
+    """
+    surrogate = as_surrogate(*_named(model), steady=False)
+    problem = surrogate.problem
+    channels, axes = len(problem.outputs), len(problem.grid)
+    if (
+        frames.ndim != 3 + axes
+        or frames.shape[1] < problem.history
+        or frames.shape[2] != channels
+        or not frames.numel()
+    ):
+        raise UserError(
+            f"frames must be (B, T, {channels}, *grid) with T >= {problem.history} and {axes} grid axes, "
+            f"not {tuple(frames.shape)}"
+        )
+    wanted = (len(frames), len(problem.inputs), *frames.shape[3:])
+    inputs = frames[:, 0, :0] if inputs is None else inputs
+    if inputs.shape != wanted:
+        raise UserError(f"inputs must be {wanted}, for the fields {list(problem.inputs)}, not {tuple(inputs.shape)}")
+    if steps < 1:
+        raise UserError(f"steps must be at least 1, not {steps}")
+    past, inputs = (x.to(device_of(surrogate), surrogate.mean.dtype) for x in (frames[:, -problem.history :], inputs))
+    if not (past.isfinite().all() and inputs.isfinite().all()):
+        raise UserError("the frames or inputs hold NaN or infinity")
+    for text in surrogate.out_of_range(past, inputs):
+        warnings.warn(text, stacklevel=3)
+    result = past.new_empty(len(past), steps, *past.shape[2:], device=frames.device)
+    size = batch_size(surrogate, tuple(past.shape[3:]))
+    for first in range(0, len(past), size):
+        rows = slice(first, first + size)
+        for step, frame in zip(range(steps), surrogate.march(past[rows], inputs[rows])):
+            require_finite(frame, range(len(past))[rows], step)
+            result[rows, step] = frame
+    return result

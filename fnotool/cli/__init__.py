@@ -1,0 +1,1 @@
+"""The command line. A command imports its workflow in its body, so that help never loads torch."""

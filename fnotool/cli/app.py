@@ -1,0 +1,51 @@
+"""The `fnotool` command."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from fnotool import __version__
+from fnotool.cli import data, evaluate, info, options, presets, rollout, train, upscale
+from fnotool.cli.display import note
+from fnotool.errors import UsageError, UserError
+
+app = typer.Typer(
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+app.command()(train.train)
+app.command("eval")(evaluate.evaluate)
+app.command()(upscale.upscale)
+app.command()(rollout.rollout)
+app.command()(rollout.predict)
+app.command()(presets.presets)
+app.command()(info.info)
+app.add_typer(data.app, name="data")
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"fnotool {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def root(
+    device: options.Device = None,
+    threads: options.Threads = None,
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    """Fourier neural operators: PDE surrogates (DSFNO) and image upscaling at any scale (DiffFNO)."""
+
+
+def main(arguments: list[str] | None = None) -> None:
+    try:
+        app(arguments, prog_name="fnotool")
+    except (UserError, OSError) as error:
+        note(f"Error: {error}", "red")
+        sys.exit(2 if isinstance(error, UsageError) else 1)

@@ -1,0 +1,49 @@
+"""`fnotool data`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from fnotool.cli import options
+from fnotool.cli.display import reporting, say
+from fnotool.config.presets import parse_overrides
+from fnotool.errors import UsageError, UserError, unknown
+from fnotool.files import check_output
+
+app = typer.Typer(no_args_is_help=True, help="Make simulation data.")
+
+
+@app.command()
+def generate(
+    context: typer.Context,
+    name: Annotated[str, typer.Argument(metavar="PDE", help="navier-stokes")],
+    output: Annotated[Path, typer.Option("-o", "--output", help="The .h5 file to write.")],
+    samples: Annotated[int | None, typer.Option(min=1, help="Default: 1000, or all of --initial.")] = None,
+    seed: options.Seed = 0,
+    initial: Annotated[Path | None, typer.Option(help="A .npy file of initial states, (N, H, W).")] = None,
+    assignments: options.Assignments = None,
+    overwrite: options.Overwrite = False,
+    device: options.Device = None,
+    threads: options.Threads = None,
+) -> None:
+    """Solve an equation from random initial states, or from yours."""
+    if output.suffix.lower() not in (".h5", ".hdf5"):
+        raise UsageError(f"the output is HDF5, so its name must end in .h5: {output}")
+    check_output(output, overwrite, [initial] if initial else [])
+    where = options.start_torch(context, device, threads)
+
+    from fnotool.config.schema import parse
+    from fnotool.pdes import PDES
+    from fnotool.workflows import generate as workflow
+
+    if name not in PDES:
+        raise UserError(unknown("PDE", name, PDES))
+    pde = parse(PDES[name], parse_overrides(assignments or []), name)
+    states = workflow.read_initial(initial) if initial else None
+    if states is not None and samples and samples > len(states):
+        raise UserError(f"--samples is {samples}, but {initial} holds {len(states)} initial states")
+    samples = samples or (1000 if states is None else len(states))
+    with reporting() as report:
+        workflow.generate(pde, output, samples, seed, initial=states, device=where, report=report)
+    say(f"Wrote {output} (samples: {samples})")

@@ -1,0 +1,59 @@
+"""`fnotool info`."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from fnotool.cli import options
+from fnotool.cli.display import print_json, print_table, say
+from fnotool.cli.scores import print_scores
+from fnotool.config.presets import flatten
+
+if TYPE_CHECKING:
+    from fnotool.checkpoint import Checkpoint
+
+
+def _facts(checkpoint: "Checkpoint") -> Iterator[tuple[str, object]]:
+    from fnotool.fields import describe_grid
+    from fnotool.models import count_parameters
+    from fnotool.models.surrogate import Surrogate
+
+    model, card = checkpoint.model, checkpoint.card
+    about = card.config["about"]
+    yield "Summary", about["summary"]
+    yield "Parameters", f"{count_parameters(model):,}"
+    yield "Settings", ", ".join(f"{key}={value}" for key, value in flatten(card.model.plain()).items())
+    if isinstance(model, Surrogate):
+        problem = model.problem
+        ranges = [f"{name} ({low:.4g} to {high:.4g})" for name, low, high in model.ranges()]
+        yield "Predicts", ", ".join(ranges[: len(problem.outputs)])
+        yield "Given", ", ".join(ranges[len(problem.outputs) :])
+        walls = ", ".join("periodic" if wraps else "walled" for wraps in problem.periodic)
+        yield "Training grid", f"{describe_grid(problem.grid)} ({walls})"
+        if not problem.steady:
+            yield "Rollout", f"history {problem.history}, start {problem.start}, horizon {problem.horizon}"
+            yield "Time step", problem.time_step and f"{problem.time_step:g}"
+        yield "Physics", ", ".join(f"{name} {value:g}" for name, value in problem.parameters.items())
+    for run in card.runs:
+        budget = f"{run.updates:,} updates in {run.minutes:.1f} minutes ({run.hardware})"
+        yield (
+            "Trained",
+            f"preset {run.preset} on {run.data} ({run.samples:,} samples, hash {run.data_hash}), {budget}",
+        )
+    yield "Credits", about["credits"]
+    yield "Validation error", card.validation and f"{card.validation:.4g}"
+    yield "Format", f"version {card.format_version}, written by {card.written_by}"
+
+
+def info(model: options.ModelName, as_json: options.Json = False) -> None:
+    """Say what a model is, what it was trained on and how it scored."""
+    from fnotool.models import count_parameters
+    from fnotool.workflows.locate import open_model
+
+    checkpoint = open_model(model)
+    if as_json:
+        print_json({"parameters": count_parameters(checkpoint.model), **checkpoint.card.plain()})
+        return
+    print_table(("", ""), [("Model", model), *(fact for fact in _facts(checkpoint) if fact[1])])
+    if checkpoint.card.scores:
+        say("")
+        print_scores([{"model": model, **score} for score in checkpoint.card.scores])

@@ -1,0 +1,48 @@
+"""Options that several commands share."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+if TYPE_CHECKING:
+    import torch
+
+
+class DeviceName(StrEnum):
+    auto = "auto"
+    cpu = "cpu"
+    cuda = "cuda"
+    mps = "mps"
+
+
+Device = Annotated[
+    DeviceName | None,
+    typer.Option("--device", help="Where to compute. The default, auto, is CUDA where there is one."),
+]
+Threads = Annotated[int | None, typer.Option("--threads", min=1, help="CPU threads. Default: one a core.")]
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON object, and nothing else, on standard output.")]
+Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace outputs that exist.")]
+Seed = Annotated[int, typer.Option("--seed", min=0, help="Seed of the random numbers.")]
+Samples = Annotated[int | None, typer.Option("--samples", min=1, help="Use at most this many samples.")]
+Assignments = Annotated[
+    list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change one setting. Can be repeated.")
+]
+Data = Annotated[Path | None, typer.Option("--data", help="A file of simulation data, or a folder of pictures.")]
+ModelName = Annotated[
+    str, typer.Argument(metavar="MODEL", help="A bundled model's name, a run folder or a .safetensors file.")
+]
+
+
+def start_torch(context: typer.Context, device: DeviceName | None, threads: int | None) -> "torch.device":
+    """Apply --device and --threads, whether they stood before the command's name or after it."""
+    import torch
+
+    from fnotool.devices import select_device
+
+    before = context.find_root().params
+    if threads := threads or before.get("threads"):
+        torch.set_num_threads(threads)
+    torch.set_flush_denormal(True)  # Decaying modes and weights would otherwise slow some processors tenfold.
+    return select_device(device or before.get("device") or "auto")

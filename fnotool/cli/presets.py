@@ -1,0 +1,18 @@
+"""`fnotool presets`."""
+
+from typing import Annotated
+
+import typer
+
+from fnotool.cli.display import print_table, say
+from fnotool.config.presets import preset_names, read_preset, to_yaml
+
+
+def presets(name: Annotated[str | None, typer.Argument(help="Print this preset as YAML.")] = None) -> None:
+    """List the presets, or print one to edit."""
+    if name:
+        say(to_yaml(read_preset(name)).rstrip())
+        return
+    abouts = {name: read_preset(name)["about"] for name in preset_names()}
+    rows = [(name, about["summary"], about["source"], about["cost"]) for name, about in abouts.items()]
+    print_table(("Preset", "What it trains", "Source", "Cost"), rows)

@@ -1,0 +1,111 @@
+"""`fnotool train`."""
+
+import shlex
+import signal
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from threading import Event
+from typing import Annotated
+
+import typer
+
+from fnotool.cli import options
+from fnotool.cli.display import note, print_json, reporting, say
+from fnotool.cli.scores import print_scores
+from fnotool.config.presets import merge, parse_overrides, to_yaml
+from fnotool.errors import UsageError
+from fnotool.progress import Note, Progress, Report
+
+
+@contextmanager
+def _stop_on_signals(report: Report) -> Iterator[tuple[Report, Event]]:
+    """Once training has begun, Ctrl-C and SIGTERM let the update finish and be saved. A second one is at once."""
+    stop = Event()
+    usual = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)}
+
+    def restore() -> None:
+        for number, handler in usual.items():
+            signal.signal(number, handler)
+
+    def ask_to_stop(*_: object) -> None:
+        stop.set()
+        restore()
+
+    def watch(event: Progress | Note) -> None:
+        if isinstance(event, Progress) and event.label == "Training" and not stop.is_set():
+            for number in usual:
+                signal.signal(number, ask_to_stop)
+        report(event)
+
+    try:
+        yield watch, stop
+    finally:
+        restore()
+
+
+def train(
+    context: typer.Context,
+    preset: Annotated[str, typer.Argument(metavar="PRESET", help="A name from `fnotool presets`, or a YAML file.")],
+    data: options.Data = None,
+    test_data: Annotated[Path | None, typer.Option(help="Data to score the finished model on.")] = None,
+    output: Annotated[
+        Path | None, typer.Option("-o", "--output", help="The run's folder. Default: a new one under runs/.")
+    ] = None,
+    epochs: Annotated[int | None, typer.Option(min=1, help="Fit the schedule into this many epochs.")] = None,
+    minutes: Annotated[float | None, typer.Option(help="Fit the schedule into this time.")] = None,
+    seed: Annotated[int | None, typer.Option(min=0, help="Seed of the weights and the batches.")] = None,
+    assignments: options.Assignments = None,
+    init: Annotated[str | None, typer.Option(metavar="MODEL", help="Start from this model's weights.")] = None,
+    resume: Annotated[bool, typer.Option("--resume", help="Continue from the run's checkpoint.")] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Print the settings and size, and stop.")] = False,
+    overwrite: options.Overwrite = False,
+    as_json: options.Json = False,
+    device: options.Device = None,
+    threads: options.Threads = None,
+) -> None:
+    """Train a model from a preset."""
+    if epochs is not None and minutes is not None:
+        raise UsageError("give --epochs or --minutes, not both")
+    if minutes is not None and not 0 < minutes < float("inf"):
+        raise UsageError(f"--minutes must be a number above 0, not {minutes:g}")
+    flags = {
+        "data": {"path": data and str(data), "test_path": test_data and str(test_data)},
+        "train": {"epochs": epochs, "minutes": minutes, "seed": seed},
+    }
+    given = {section: {k: v for k, v in values.items() if v is not None} for section, values in flags.items()}
+    overrides = merge(parse_overrides(assignments or []), {key: values for key, values in given.items() if values})
+    where = options.start_torch(context, device, threads)
+
+    from fnotool.models import count_parameters
+    from fnotool.workflows import prepare
+    from fnotool.workflows import train as workflow
+
+    if dry_run:
+        with reporting() as report:
+            config = prepare.resolve(preset, overrides, report)
+            parameters = count_parameters(prepare.sketch_model(config, report))
+        if as_json:
+            print_json({"parameters": parameters, "config": config.plain()})
+        else:
+            say(f"{to_yaml(config.plain())}# {parameters:,} parameters")
+        return
+
+    with reporting() as shown, _stop_on_signals(shown) as (report, stop):
+        outcome = workflow.train(
+            workflow.Request(preset, overrides, output, init, resume, overwrite, where), report, stop
+        )
+    folder, card = outcome.folder, outcome.card
+    if not outcome.finished:
+        command = shlex.join(["fnotool", "train", preset, "-o", str(folder.path), "--resume"])
+        note(f"Stopped and saved. To continue: {command}")
+        raise typer.Exit(1)
+    results = [{"model": str(folder.path), **score} for score in card.scores]
+    if as_json:
+        print_json({"model": str(folder.model), "validation": card.validation, "results": results})
+        return
+    if results:
+        print_scores(results)
+    if card.validation is not None:
+        say(f"Validation error: {card.validation:.4g}")
+    say(f"Wrote {folder.model}")

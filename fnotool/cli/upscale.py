@@ -1,0 +1,82 @@
+"""`fnotool upscale`."""
+
+import re
+from functools import partial
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from fnotool.cli import options
+from fnotool.cli.display import note, reporting, say
+from fnotool.errors import UsageError, UserError
+from fnotool.progress import Progress
+
+
+def _sides(size: str) -> tuple[int, int]:
+    found = re.fullmatch(r"(\d{1,9})x(\d{1,9})", size.lower())
+    if not found:
+        raise UsageError(f"--size takes WIDTHxHEIGHT, as in 1920x1080, not '{size}'")
+    return int(found[1]), int(found[2])
+
+
+def upscale(
+    context: typer.Context,
+    inputs: Annotated[list[Path], typer.Argument(metavar="IMAGE_OR_FOLDER...", help="Pictures, or folders of them.")],
+    scale: Annotated[float | None, typer.Option(help="Multiply each side by this; any number above 0.")] = None,
+    size: Annotated[str | None, typer.Option(metavar="WxH", help="The exact size of the output.")] = None,
+    width: Annotated[int | None, typer.Option(help="The output's width; the height follows.")] = None,
+    height: Annotated[int | None, typer.Option(help="The output's height; the width follows.")] = None,
+    output: Annotated[
+        Path | None,
+        typer.Option("-o", "--output", help="A file for one picture, else a folder. Default: beside the input."),
+    ] = None,
+    model: Annotated[str, typer.Option("--model", metavar="MODEL", help="The image model.")] = "upscaler",
+    steps: Annotated[int, typer.Option(min=1, help="1 is the most faithful; more steps sample fine texture.")] = 1,
+    seed: options.Seed = 0,
+    tile: Annotated[str, typer.Option(metavar="auto|N", help="The side of a tile, in input pixels.")] = "auto",
+    file_format: Annotated[str | None, typer.Option("--format", help="png, jpg, webp, tiff, bmp, gif or avif.")] = None,
+    recursive: Annotated[bool, typer.Option("-r", "--recursive", help="Look in subfolders too.")] = False,
+    skip_existing: Annotated[bool, typer.Option("--skip-existing", help="Pass over outputs that exist.")] = False,
+    overwrite: options.Overwrite = False,
+    device: options.Device = None,
+    threads: options.Threads = None,
+) -> None:
+    """Enlarge pictures by any factor."""
+    if sum(value is not None for value in (scale, size, width, height)) != 1:
+        raise UsageError("give one of --scale, --size, --width and --height, as in --scale 3.2")
+    if tile != "auto" and not tile.isdecimal():
+        raise UsageError(f"--tile takes auto or a number of pixels, not '{tile}'")
+    if size is not None:
+        width, height = _sides(size)
+    where = options.start_torch(context, device, threads)
+
+    from fnotool.models.super_resolve import Sampling
+    from fnotool.workflows.locate import as_upscaler, open_model
+    from fnotool.workflows.upscale import Target
+    from fnotool.workflows.upscale_files import plan, upscale_file
+
+    target, sampling = (
+        Target(scale, width, height),
+        Sampling(steps, seed, None if tile == "auto" else int(tile)),
+    )
+    jobs = plan(inputs, output, target.tag, file_format, recursive)
+    upscaler = as_upscaler(open_model(model, where).model, model)
+    sources, failures = [job.source for job in jobs], []
+    with reporting() as report:
+
+        def show(index: int, fraction: float) -> None:
+            report(Progress("Upscaling", (index + fraction) / len(jobs), jobs[index].source.name))
+
+        for index, job in enumerate(jobs):
+            if skip_existing and job.output.exists():
+                note(f"Skipped {job.source}: {job.output} exists")
+                continue
+            try:
+                rows, columns = upscale_file(upscaler, job, target, sampling, overwrite, sources, partial(show, index))
+                say(f"Wrote {job.output} ({columns}x{rows})")
+            except UserError as error:
+                failures.append(str(error))
+    if failures:
+        summary = [f"{len(failures)} of {len(jobs)} pictures failed:"] if len(jobs) > 1 else []
+        raise UserError("\n  ".join(summary + failures))

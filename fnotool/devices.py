@@ -1,0 +1,43 @@
+"""Where, and in which precision, a computation runs."""
+
+from contextlib import AbstractContextManager
+
+import torch
+from torch import nn
+
+from fnotool.errors import UserError
+
+CPU = torch.device("cpu")
+
+
+def select_device(name: str) -> torch.device:
+    """`auto` is CUDA where there is one, and else the CPU."""
+    available = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available(), "cpu": True}
+    if name == "auto":
+        name = "cuda" if available["cuda"] else "cpu"
+    if not available[name]:
+        raise UserError(f"PyTorch finds no {name} device on this machine; use --device cpu")
+    return torch.device(name)
+
+
+def device_of(model: nn.Module) -> torch.device:
+    return next(model.parameters()).device
+
+
+def mixed_precision(device: torch.device, enabled: bool = True) -> AbstractContextManager:
+    """bfloat16 for convolutions and matrix products, on hardware that has instructions for it."""
+    if device.type == "cuda":
+        native = torch.cuda.is_bf16_supported(including_emulation=False)
+    else:
+        native = device.type == "cpu" and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+    return torch.autocast(device.type, torch.bfloat16, enabled=enabled and native)
+
+
+def full_precision(x: torch.Tensor) -> AbstractContextManager:
+    """Suspend `mixed_precision`: transforms and resampling need every bit."""
+    return torch.autocast(x.device.type, enabled=False)
+
+
+def widen(x: torch.Tensor) -> torch.Tensor:
+    """`x` in float32, unless it is in float64."""
+    return x.to(torch.promote_types(x.dtype, torch.float32))

@@ -1,0 +1,1 @@
+"""DiffFNO's forward process and its sampler."""

@@ -1,0 +1,20 @@
+"""Errors that the user can put right."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class UserError(Exception):
+    """A fault in the user's files or settings. The message names the cause and the fix."""
+
+
+class UsageError(UserError):
+    """Arguments that could not work with any file."""
+
+
+def unknown(kind: str, name: object, known: Iterable[str]) -> str:
+    """The message for a name that is not among `known`, with the nearest one that is."""
+    choices = sorted(known)
+    nearest = get_close_matches(str(name), choices, n=1)
+    hint = f"did you mean '{nearest[0]}'?" if nearest else f"choose from {', '.join(choices)}"
+    return f"unknown {kind} '{name}'; {hint}"

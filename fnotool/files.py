@@ -1,0 +1,45 @@
+"""Writing files so that nothing is lost and no half-written file looks finished."""
+
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from uuid import uuid4
+
+from fnotool.errors import UserError
+
+
+def require_path(path: Path) -> None:
+    if not path.exists():
+        raise UserError(f"{path} does not exist")
+
+
+def check_output(path: Path, overwrite: bool, inputs: Iterable[Path] = ()) -> None:
+    """Refuse, before any work is done, an output that would destroy something."""
+    if not path.exists():
+        return
+    if path.is_dir():
+        raise UserError(f"{path} is a folder; give the name of a file")
+    if any(source.exists() and path.samefile(source) for source in inputs):
+        raise UserError(f"{path} is also an input; choose another output with -o")
+    if not overwrite:
+        raise UserError(f"{path} exists; pass --overwrite to replace it, or choose another output with -o")
+
+
+@contextmanager
+def atomic(path: Path) -> Iterator[Path]:
+    """Give a scratch path that becomes `path` if the block succeeds, and is removed if it fails."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    scratch = path.with_name(f".fnotool-{uuid4().hex}.partial")
+    try:
+        yield scratch
+        with scratch.open("rb+") as written:
+            os.fsync(written.fileno())
+        scratch.replace(path)
+    finally:
+        scratch.unlink(missing_ok=True)
+
+
+def write_text(path: Path, text: str) -> None:
+    with atomic(path) as scratch:
+        scratch.write_text(text, encoding="utf-8")

@@ -1,0 +1,1 @@
+"""Building blocks of the models. Each can be used by itself."""

@@ -1,0 +1,98 @@
+"""The layers of an FNO: a spectral kernel with the pointwise maps around it."""
+
+from abc import ABC, abstractmethod
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from fnotool.layers.pointwise import Pointwise
+from fnotool.layers.spectral_kernels import StaticKernel
+from fnotool.spectral import FourierBasis, fourier_basis
+
+_EPSILON = 1e-5
+
+
+class _Variance(torch.autograd.Function):
+    """The biased variance over the last axis. `torch.var` is many times slower on the CPU."""
+
+    @staticmethod
+    def forward(ctx: torch.autograd.function.FunctionCtx, x: Tensor) -> Tensor:
+        centred = x - x.mean(-1, keepdim=True)
+        ctx.save_for_backward(centred)
+        return torch.linalg.vector_norm(centred, dim=-1).square() / x.shape[-1]
+
+    @staticmethod
+    def backward(ctx, gradient: Tensor) -> Tensor:
+        (centred,) = ctx.saved_tensors
+        return centred * (2 / centred.shape[-1] * gradient[..., None])
+
+
+class FourierBlock(nn.Module, ABC):
+    """(B, C, *grid) -> (B, C, *grid)."""
+
+    def __init__(self, kernel: StaticKernel) -> None:
+        super().__init__()
+        self.kernel = kernel
+
+    def forward(self, v: Tensor, weights: list[Tensor]) -> Tensor:
+        """`weights` come from `kernel.assemble()`."""
+        basis = fourier_basis(tuple(v.shape[2:]), self.kernel.modes, v.dtype, v.device)
+        return self._combine(v, self.kernel.convolve(self.kernel_input(v, basis), weights), basis)
+
+    def kernel_input(self, v: Tensor, basis: FourierBasis) -> Tensor:
+        return basis.forward(v)
+
+    @abstractmethod
+    def _combine(self, v: Tensor, convolved: Tensor, basis: FourierBasis) -> Tensor: ...
+
+
+class PaperBlock(FourierBlock):
+    """`GELU(L2(GELU(L1(N(K(N(v)))))) + Skip(v))`, where N is instance normalisation or nothing.
+
+    Both N and L1 are applied in the kept modes. N is a zeroed mean mode and a scale, and the second one's
+    variance follows from Parseval's theorem.
+    """
+
+    def __init__(self, width: int, kernel: StaticKernel, norm: bool, last: bool) -> None:
+        super().__init__(kernel)
+        self.norm, self.last = norm, last
+        self.first, self.second, self.skip = (Pointwise(width, width) for _ in range(3))
+
+    def kernel_input(self, v: Tensor, basis: FourierBasis) -> Tensor:
+        spectrum = basis.forward(v)
+        if not self.norm:
+            return spectrum
+        return _scaled(spectrum, basis.varying * (_Variance.apply(v.flatten(2)) + _EPSILON).rsqrt())
+
+    def _combine(self, v: Tensor, convolved: Tensor, basis: FourierBasis) -> Tensor:
+        if self.norm:  # The mean mode went in as zero, so it comes out as zero.
+            convolved = _scaled(convolved, (basis.mean_square(convolved) + _EPSILON).rsqrt())
+        hidden = F.gelu(basis.inverse(self.first.in_modes(convolved, basis)))
+        z = self.second(hidden, onto=self.skip(v))
+        return z if self.last else F.gelu(z)
+
+
+def _scaled(spectrum: Tensor, factor: Tensor) -> Tensor:
+    return spectrum * factor
+
+
+class ResidualBlock(FourierBlock):
+    """`v + W (a * b)`, or `v + W (GELU(a) * b)` if `gated`, where a and b are each linear in K(v) and v.
+
+    The plain product suits equations with a quadratic term, and the gate suits the rest.
+    """
+
+    def __init__(self, width: int, kernel: StaticKernel, gated: bool) -> None:
+        super().__init__(kernel)
+        self.gated = gated
+        self.spectral = nn.ModuleList(Pointwise(width, width) for _ in range(2))
+        self.local = nn.ModuleList(Pointwise(width, width, bias=False) for _ in range(2))
+        self.out = Pointwise(width, width)
+
+    def _combine(self, v: Tensor, convolved: Tensor, basis: FourierBasis) -> Tensor:
+        a, b = (
+            local(v, onto=basis.inverse(spectral.in_modes(convolved, basis)))
+            for spectral, local in zip(self.spectral, self.local)
+        )
+        return self.out((F.gelu(a) if self.gated else a) * b, onto=v)

@@ -1,0 +1,95 @@
+"""The Fourier neural operator (Li et al., 2021). With a dynamic layer it is DSFNO (Gao et al., 2025)."""
+
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import Literal, Self
+
+from pydantic import NonNegativeInt, PositiveFloat, PositiveInt, model_validator
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from fnotool.errors import UserError
+from fnotool.fields import Problem
+from fnotool.layers.fourier_blocks import FourierBlock, PaperBlock, ResidualBlock
+from fnotool.layers.pointwise import Pointwise
+from fnotool.layers.spectral_kernels import DynamicKernel, StaticKernel
+from fnotool.models.network import Network, NetworkConfig
+
+
+class FNOConfig(NetworkConfig):
+    """Defaults: the DSFNO paper's Navier-Stokes network, with every layer static."""
+
+    name: Literal["fno"] = "fno"
+    width: PositiveInt = 20
+    modes: PositiveInt | tuple[PositiveInt, ...] = 12
+    depth: PositiveInt = 4
+    dynamic: tuple[int, ...] = ()  # Layers, counted from 0, or from -1 for the last.
+    dynamic_gain: PositiveFloat | None = None  # None is the authors': the number of points of the training grid.
+    weights: Literal["symmetric", "corners"] = "symmetric"
+    block: Literal["paper", "product", "gated"] = "paper"
+    norm: bool = True
+    head_ratio: NonNegativeInt = 4
+    padding: NonNegativeInt = 0
+
+    @model_validator(mode="after")
+    def _dynamic_layers_exist(self) -> Self:
+        for layer in self.dynamic:
+            if not -self.depth <= layer < self.depth:
+                raise ValueError(f"dynamic names layer {layer}, but the layers are 0 to {self.depth - 1}")
+        return self
+
+    def build(self, channels_in: int, problem: Problem) -> "FNO":
+        return FNO(self, channels_in, problem)
+
+
+class FNO(Network):
+    def __init__(self, config: FNOConfig, channels_in: int, problem: Problem) -> None:
+        super().__init__()
+        width, dimensions = config.width, len(problem.grid)
+        modes = (config.modes,) * dimensions if isinstance(config.modes, int) else config.modes
+        if len(modes) != dimensions:
+            raise UserError(f"model.modes has {len(modes)} entries, but the data has {dimensions} grid axes")
+        self._padding_shares = [0 if wraps else config.padding / n for n, wraps in zip(problem.grid, problem.periodic)]
+        points = math.prod(n + padding for n, padding in zip(problem.grid, self._padding(problem.grid)))
+        dynamic = {layer % config.depth for layer in config.dynamic}
+
+        def block(layer: int) -> FourierBlock:
+            if layer in dynamic:
+                kernel: StaticKernel = DynamicKernel(width, modes, config.dynamic_gain or points)
+            else:
+                kernel = StaticKernel(width, modes, config.weights == "symmetric")
+            if config.block == "paper":
+                return PaperBlock(width, kernel, config.norm, last=layer == config.depth - 1)
+            return ResidualBlock(width, kernel, gated=config.block == "gated")
+
+        self.lift = Pointwise(channels_in, width)
+        self.blocks = nn.ModuleList(block(layer) for layer in range(config.depth))
+        hidden = width * config.head_ratio
+        self.head = nn.Sequential(Pointwise(width, hidden), nn.GELU()) if hidden else nn.Sequential()
+        self.out = Pointwise(hidden or width, len(problem.outputs))
+        if config.block != "paper":
+            for parameter in self.out.parameters():
+                nn.init.zeros_(parameter)
+
+    def _padding(self, grid: tuple[int, ...]) -> list[int]:
+        """Zeros to add at the end of each walled axis. They take the same share of the domain on every grid."""
+        return [round(share * size) for share, size in zip(self._padding_shares, grid)]
+
+    def _assemble(self) -> list[list[Tensor]]:
+        return [block.kernel.assemble() for block in self.blocks if isinstance(block, FourierBlock)]
+
+    def bind(self) -> Callable[[Tensor], Tensor]:
+        return partial(self, weights=self._assemble())
+
+    def forward(self, x: Tensor, weights: list[list[Tensor]] | None = None) -> Tensor:
+        grid = tuple(x.shape[2:])
+        padding = [side for points in reversed(self._padding(grid)) for side in (0, points)]
+        v = self.lift(x)
+        if any(padding):
+            v = F.pad(v, padding)
+        for block, kernel_weights in zip(self.blocks, weights or self._assemble()):
+            v = block(v, kernel_weights)
+        if any(padding):
+            v = F.pad(v, [-side for side in padding])
+        return self.out(self.head(v))

@@ -1,0 +1,13 @@
+"""Gaussian random fields with the Matérn spectra of Li et al. (2021)."""
+
+import numpy as np
+from scipy import fft
+
+
+def periodic_field(size: int, alpha: float, tau: float, rng: np.random.Generator) -> np.ndarray:
+    """A zero-mean field (size, size) on the unit torus, of covariance `2 tau^(2 alpha - 2) (-Lap + tau^2)^-alpha`."""
+    k = fft.fftfreq(size, 1 / size)
+    amplitude = 2**0.5 * tau ** (alpha - 1) * (4 * np.pi**2 * (k[:, None] ** 2 + k**2) + tau**2) ** (-alpha / 2)
+    amplitude[0, 0] = 0
+    real, imaginary = rng.standard_normal((2, size, size))
+    return fft.ifft2(amplitude * (real + 1j * imaginary), norm="forward").real

@@ -1,0 +1,1 @@
+"""Pictures of runs and of fields. matplotlib is slow to import, so each function loads it when called."""

@@ -1,0 +1,23 @@
+"""The loss plot of a training run."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from fnotool.files import atomic
+
+
+def plot_losses(path: Path, records: Sequence[Mapping[str, Any]]) -> None:
+    """`records` are the lines of `metrics.jsonl`."""
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(7, 4), layout="constrained")
+    axes = figure.subplots()
+    for key, label, marker in (("loss", "training loss", ""), ("validation", "validation error", "o")):
+        if points := [(record["epoch"], record[key]) for record in records if record[key]]:
+            axes.semilogy(*zip(*points), marker=marker if len(points) > 1 else "o", markersize=4, label=label)
+            axes.legend()
+    axes.set(xlabel="epoch")
+    axes.grid(which="both", alpha=0.25)
+    with atomic(path) as scratch:
+        figure.savefig(scratch, format="png", dpi=120)

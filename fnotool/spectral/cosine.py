@@ -1,0 +1,52 @@
+"""Filters in the cosine basis: the Fourier basis of a picture mirrored at its edges.
+
+The transforms are matrix products, which suits the bounded tiles that pictures are cut into.
+"""
+
+import math
+from functools import lru_cache
+
+import torch
+from torch import Tensor
+
+from fnotool.devices import full_precision, widen
+
+
+@lru_cache(maxsize=64)
+@torch.inference_mode(False)
+def _dct_matrix(size: int, dtype: torch.dtype, device: torch.device) -> Tensor:
+    """The orthonormal DCT-II: (frequency, position)."""
+    index = torch.arange(size, dtype=torch.float64)
+    matrix = torch.cos(math.pi / size * index.outer(index + 0.5)) * math.sqrt(2 / size)
+    matrix[0] /= math.sqrt(2)
+    return matrix.to(device, dtype)
+
+
+def _transform(x: Tensor, rows: Tensor, columns: Tensor) -> Tensor:
+    """Apply one matrix along each grid axis of (B, H, W, C)."""
+    batch, height, width, channels = x.shape
+    x = torch.bmm(rows.expand(batch, -1, -1), x.reshape(batch, height, width * channels))
+    x = torch.bmm(columns.expand(batch * height, -1, -1), x.view(batch * height, width, channels))
+    return x.view(batch, height, width, channels)
+
+
+def cosine_frequencies(size: int, like: Tensor) -> Tensor:
+    """The frequency of each cosine on an axis of `size` pixels, in cycles per pixel."""
+    return torch.arange(size, dtype=like.dtype, device=like.device) / (2 * size)
+
+
+def cosine_filter(x: Tensor, response: Tensor) -> Tensor:
+    """Multiply the cosine coefficients of `x` (B, C, H, W) by `response` (H, W, C or 1)."""
+    with full_precision(x):
+        signal = widen(x).permute(0, 2, 3, 1)
+        rows, columns = (_dct_matrix(size, signal.dtype, x.device) for size in x.shape[2:])
+        filtered = _transform(_transform(signal, rows, columns) * response, rows.T, columns.T)
+    return filtered.permute(0, 3, 1, 2).to(x.dtype)
+
+
+def cosine_low_pass(x: Tensor, scale: tuple[float, float]) -> Tensor:
+    """Project (B, C, H, W) orthogonally on the band that a grid `scale` times coarser can hold."""
+    rows, columns = (
+        torch.arange(size, device=x.device) < round(size / factor) for size, factor in zip(x.shape[2:], scale)
+    )
+    return cosine_filter(x, (rows[:, None] & columns)[..., None])

@@ -1,0 +1,1 @@
+"""What the trainer knows of a problem: a loss and a score."""

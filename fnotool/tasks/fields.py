@@ -1,0 +1,123 @@
+"""Training a surrogate, for steady and for time-dependent problems."""
+
+import math
+from collections.abc import Callable, Iterator
+from itertools import pairwise
+from typing import Literal, Self
+
+import numpy as np
+import torch
+from pydantic import Field, PositiveInt, model_validator
+from torch import Tensor
+
+from fnotool.config.schema import Settings
+from fnotool.devices import device_of
+from fnotool.fields import Samples
+from fnotool.metrics import relative_l2
+from fnotool.models.surrogate import Surrogate
+from fnotool.tasks.field_scores import score_fields
+from fnotool.tasks.task import Loss, Step
+
+Symmetry = Callable[[Tensor, np.random.Generator], Tensor]
+"""Maps the fields (..., *grid) of one solution to those of another, chosen at random."""
+
+# Grid points times steps whose activations are held at once. A larger batch is split, which changes no gradient.
+_POINT_STEPS = {"cpu": 2**20}
+
+
+class Stage(Settings):
+    """From `begin`, a share of the budget, train on windows of `unroll` steps that start at random frames."""
+
+    begin: float = Field(0.0, ge=0, lt=1)
+    unroll: PositiveInt = 1
+    batch_size: PositiveInt | None = None  # Fewer samples than train.batch_size.
+    grid: PositiveInt | None = None  # Thin each periodic axis, down to this many points.
+
+
+class FieldTaskConfig(Settings):
+    """Without `stages`, every update unrolls the whole horizon from `start`, as in the DSFNO paper."""
+
+    name: Literal["steady", "forecast"]
+    outputs: tuple[str, ...] | None = Field(None, min_length=1)
+    periodic: tuple[bool, ...] | None = None
+    history: PositiveInt = 1
+    start: PositiveInt | None = None
+    horizon: PositiveInt | None = None
+    loss: Literal["relative", "standardized"] = "relative"
+    stages: tuple[Stage, ...] = ()
+    symmetries: bool = False
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.start is not None and self.start < self.history:
+            raise ValueError(f"start ({self.start}) leaves no room for a history of {self.history} frames")
+        begins = [stage.begin for stage in self.stages]
+        if begins and (begins[0] != 0 or any(a >= b for a, b in pairwise(begins))):
+            raise ValueError("the stages' `begin` must start at 0 and rise")
+        return self
+
+
+class FieldTask:
+    def __init__(
+        self,
+        model: Surrogate,
+        config: FieldTaskConfig,
+        train: Samples,
+        validation: Samples,
+        symmetry: Symmetry | None = None,
+    ) -> None:
+        self.model, self.config, self.samples = model, config, len(train)
+        self._train, self._validation, self._symmetry = train, validation, symmetry
+        if config.loss == "relative":
+            train.require_nonzero(slice(model.problem.history if config.stages else model.problem.start, None))
+
+    def _draw(self, step: Step) -> tuple[Tensor, Tensor]:
+        """Windows (B, history + steps, C, *grid), and their inputs."""
+        problem, rng = self.model.problem, step.rng()
+        rows, frames = step.batch(self.samples), self._train.frames
+        stage = next((stage for stage in reversed(self.config.stages) if stage.begin <= step.progress), None)
+        if stage is None:
+            length, firsts = (
+                problem.history + problem.horizon,
+                np.full(len(rows), problem.start - problem.history),
+            )
+        else:
+            rows, length = rows[: stage.batch_size], min(problem.history + stage.unroll, frames.shape[1])
+            firsts = rng.integers(frames.shape[1] - length + 1, size=len(rows))
+        # The frames and the inputs of a sample go through a symmetry together, as channels of one tensor.
+        samples = [
+            torch.cat([frames[row, first : first + length].flatten(0, 1), self._train.inputs[row]])
+            for row, first in zip(rows, firsts)
+        ]
+        batch = torch.stack([self._symmetry(sample, rng) for sample in samples] if self._symmetry else samples)
+        if stage and stage.grid:
+            strides = [_stride(n, stage.grid) if wraps else 1 for n, wraps in zip(frames.shape[3:], problem.periodic)]
+            batch = batch[..., *(slice(None, None, stride) for stride in strides)]
+        count = length * len(problem.outputs)
+        batch = batch.to(device_of(self.model))
+        return batch[:, :count].unflatten(1, (length, -1)), batch[:, count:]
+
+    def losses(self, step: Step) -> Iterator[Loss]:
+        windows, inputs = self._draw(step)
+        history = self.model.problem.history
+        steps = windows.shape[1] - history
+        work = len(windows) * steps * math.prod(windows.shape[3:])
+        parts = min(len(windows), math.ceil(work / _POINT_STEPS.get(windows.device.type, 2**23)))
+        for window, constants in zip(windows.tensor_split(parts), inputs.tensor_split(parts)):
+            errors = self._errors(self.model.unroll(window[:, :history], constants, steps), window[:, history:])
+            yield Loss(errors.sum(), errors.numel())
+
+    def _errors(self, prediction: Tensor, truth: Tensor) -> Tensor:
+        """(B, T, C, *grid) -> (B, T). `standardized` measures each field in its own standard deviations."""
+        if self.config.loss == "relative":
+            return relative_l2(prediction, truth, keep=2)
+        scaled = (prediction - truth).flatten(3) / self.model.std[: truth.shape[2], None]
+        return scaled.flatten(2).norm(dim=2) / math.sqrt(scaled[0, 0].numel())
+
+    def validate(self) -> float | None:
+        return score_fields(self.model, self._validation)["rel_l2"] if len(self._validation) else None
+
+
+def _stride(size: int, least: int) -> int:
+    """The largest stride that divides `size` and leaves at least `least` points."""
+    return max((stride for stride in range(1, size // least + 1) if size % stride == 0), default=1)

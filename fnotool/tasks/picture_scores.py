@@ -1,0 +1,51 @@
+"""The standard protocol for scoring super-resolution."""
+
+import math
+from typing import Literal, NamedTuple
+
+import numpy as np
+import torch
+from PIL import Image
+from torch import Tensor
+
+from fnotool.errors import UserError
+from fnotool.metrics import SSIM_WINDOW, luma, psnr, ssim
+from fnotool.models.difffno import DiffFNO
+from fnotool.models.super_resolve import super_resolve
+from fnotool.resample import reduce_8_bit, round_half_up
+
+Channels = Literal["y", "rgb"]
+"""`y` is the protocol of Set5, Set14, BSD100 and Urban100, and `rgb` that of DIV2K."""
+
+
+class PictureScore(NamedTuple):
+    psnr: float
+    ssim: float
+
+
+def _border(scale: float, channels: Channels) -> int:
+    return math.ceil(scale) + (6 if channels == "rgb" else 0)
+
+
+def describe_protocol(scale: float, channels: Channels) -> str:
+    return f"{channels.upper()}, {_border(scale, channels)} px shaved, MATLAB bicubic input, mean of dB"
+
+
+def compare(prediction: Tensor, truth: Tensor, scale: float, channels: Channels) -> PictureScore:
+    """Both are (3, H, W), from 0 to 1."""
+    border = _border(scale, channels)
+    pair = [picture[:, border:-border, border:-border].double() for picture in (prediction, truth)]
+    if channels == "y":
+        pair = [luma(picture) for picture in pair]
+    return PictureScore(psnr(*pair), ssim(*pair))
+
+
+def score_picture(model: DiffFNO | None, picture: Image.Image, scale: float, channels: Channels) -> PictureScore:
+    """Shrink an RGB picture, enlarge it again with `model` (or bicubic), and compare."""
+    small = int(picture.height / scale), int(picture.width / scale)
+    size = round_half_up(small[0] * scale), round_half_up(small[1] * scale)
+    if min(size) < 2 * _border(scale, channels) + SSIM_WINDOW:
+        raise UserError(f"{picture.width}x{picture.height} pixels are too few to score at x{scale:g}")
+    truth = torch.from_numpy(np.array(picture)).permute(2, 0, 1)[:, : size[0], : size[1]]
+    prediction = super_resolve(model, reduce_8_bit(truth, small) / 255, size)
+    return compare(prediction, truth / 255, scale, channels)

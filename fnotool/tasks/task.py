@@ -1,0 +1,48 @@
+"""The interface between a problem and the trainer."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
+
+import numpy as np
+from torch import Tensor
+
+
+@dataclass(frozen=True)
+class Step:
+    """One update. Every random draw derives from these numbers, which is what makes resuming exact."""
+
+    seed: int
+    number: int
+    progress: float  # The share of the schedule that has passed.
+    batch_size: int
+
+    def rng(self) -> np.random.Generator:
+        return np.random.default_rng([self.seed, 0, self.number])
+
+    def batch(self, samples: int) -> np.ndarray:
+        """This update's part of a shuffle that is drawn anew each epoch."""
+        epoch, position = divmod(self.number, -(-samples // self.batch_size))
+        order = np.random.default_rng([self.seed, 1, epoch]).permutation(samples)
+        return order[position * self.batch_size : (position + 1) * self.batch_size]
+
+
+class Loss(NamedTuple):
+    """A sum of `terms` errors. Gradients are those of the sum, as in the DSFNO paper; logs show the mean."""
+
+    total: Tensor
+    terms: int
+
+
+class Task(Protocol):
+    """A model with the data that it learns from."""
+
+    @property
+    def samples(self) -> int:
+        """How many make an epoch."""
+
+    def losses(self, step: Step) -> Iterator[Loss]:
+        """The parts of one update's loss. Each is differentiated, and its memory freed, before the next."""
+
+    def validate(self) -> float | None:
+        """An error on held-out data, where there is any. Lower is better."""

@@ -1,0 +1,56 @@
+"""The settings of an optimisation, and the optimiser and schedule that they describe."""
+
+import math
+from collections.abc import Iterable
+from typing import Literal, Self
+
+import torch
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
+
+from fnotool.config.schema import Settings
+
+
+class TrainConfig(Settings):
+    """Defaults: the DSFNO paper's optimiser. The budget is either `epochs` or `minutes`."""
+
+    epochs: PositiveInt | None = None
+    minutes: PositiveFloat | None = None
+    seed: int = Field(0, ge=0, lt=2**63)
+    batch_size: PositiveInt = 20
+    optimizer: Literal["adam", "soap"] = "adam"
+    lr: PositiveFloat = 1e-3
+    weight_decay: NonNegativeFloat = 0.0
+    schedule: Literal["cosine", "polynomial"] = "cosine"
+    power: NonNegativeFloat = 1.0
+    warmup: NonNegativeInt = 0
+    clip: PositiveFloat | None = None
+    validations: PositiveInt = 10
+    keep: Literal["last", "best"] = "last"
+
+    @model_validator(mode="after")
+    def _one_budget(self) -> Self:
+        if (self.epochs is None) == (self.minutes is None):
+            raise ValueError("give either epochs or minutes")
+        return self
+
+    def learning_rate(self, update: int, progress: float) -> float:
+        """The rate for an update, counted from 0, that starts when `progress` of the budget has passed."""
+        if self.schedule == "cosine":
+            decay = (1 + math.cos(math.pi * progress)) / 2
+        else:
+            decay = (1 - progress) ** self.power
+        return self.lr * decay * min(1.0, (update + 1) / (self.warmup + 1))
+
+    def build_optimizer(self, parameters: Iterable[torch.nn.Parameter]) -> torch.optim.Optimizer:
+        """Adam adds the weight decay to the gradient, as both papers do; SOAP decouples it."""
+        if self.optimizer == "adam":
+            return torch.optim.Adam(parameters, self.lr, weight_decay=self.weight_decay, fused=True)
+        from pytorch_optimizer import SOAP  # Slow to import.
+
+        return SOAP(
+            parameters,
+            self.lr,
+            weight_decay=self.weight_decay,
+            precondition_frequency=20,
+            max_precondition_dim=256,
+        )

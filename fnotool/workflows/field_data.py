@@ -1,0 +1,122 @@
+"""A run's simulation data: the problem that it poses, and its splits."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+
+from fnotool.datasets.matching import find_periodic, match
+from fnotool.errors import UserError, unknown
+from fnotool.fields import FieldSet, LazyArray, Problem, Samples
+from fnotool.formats import read_fields
+from fnotool.pdes import PDE
+from fnotool.progress import Report
+from fnotool.tasks.fields import FieldTaskConfig
+from fnotool.workflows.config import DataConfig
+from fnotool.workflows.generate import Stream, generated
+
+
+@dataclass(frozen=True)
+class Splits:
+    """Rows of the training file. Whole samples are held out, from the end."""
+
+    train: range
+    validation: range
+    test: range
+
+
+def split(count: int, data: DataConfig) -> Splits:
+    """The preset's counts where the file is large enough, and else shares of the file."""
+    test = 0
+    if data.path and not data.test_path and data.test_samples:
+        test = min(data.test_samples, count * data.test_samples // (data.test_samples + (data.samples or count)))
+    rest = count - test
+    spare = rest - (data.samples or rest)
+    validation = min(data.validation, max(spare, rest // 10, min(rest - 1, 1)))
+    train = min(data.samples or rest, rest - validation)
+    return Splits(range(train), range(train, train + validation), range(rest, count))
+
+
+def training_fields(data: DataConfig, device: torch.device, report: Report) -> FieldSet:
+    if data.path:
+        return read_fields(data.path).strided(data.stride)
+    if not (data.pde and data.samples):
+        raise UserError("this preset generates no data of its own; give a file with --data")
+    fields = generated(data.pde, data.samples + data.validation, 0, Stream.TRAINING, device, report)
+    return replace(fields, source=f"generated {data.pde.name}").strided(data.stride)
+
+
+def fresh_fields(pde: PDE, samples: int, seed: int, device: torch.device, report: Report) -> FieldSet:
+    """Solver runs that no training has seen."""
+    return replace(generated(pde, samples, seed, Stream.FRESH, device, report), source=f"fresh {pde.name} runs")
+
+
+def blank_fields(pde: PDE) -> FieldSet:
+    """The shape of a generator's data, without running it."""
+    layout = pde.layout()
+    grid = tuple(len(axis) for axis in layout.axes)
+    evolving = dict.fromkeys(layout.evolving, LazyArray.of(np.broadcast_to(0.0, (1, len(layout.times), *grid))))
+    constant = dict.fromkeys(layout.constant, LazyArray.of(np.broadcast_to(0.0, (1, *grid))))
+    return FieldSet(pde.name, evolving, constant, periodic=layout.periodic, times=layout.times)
+
+
+def pose(task: FieldTaskConfig, fields: FieldSet) -> Problem:
+    """The problem that `task` makes of `fields`."""
+    steady = task.name == "steady"
+    if steady == bool(fields.evolving):
+        kind = "time-dependent" if fields.evolving else "steady"
+        raise UserError(f"the preset's task is '{task.name}', but {fields.source} is {kind}; try the preset `auto`")
+    candidates = list(fields.constant if steady else fields.evolving)
+    outputs = task.outputs or ((fields.targets or candidates[-1:]) if steady else candidates)
+    for name in set(outputs) - set(candidates):
+        raise UserError(f"task.outputs: {unknown('field', name, candidates)}")
+    inputs = tuple(name for name in fields.constant if name not in outputs)
+    if steady and not inputs:
+        raise UserError(f"{fields.source} has only {', '.join(outputs)}; a steady problem needs an input field too")
+    history, start = (0, 0) if steady else (task.history, task.start or task.history)
+    require_frames(fields, start)
+    periodic = task.periodic or find_periodic(fields)
+    if len(periodic) != len(fields.grid):
+        raise UserError(f"task.periodic has {len(periodic)} entries, but the data has {len(fields.grid)} grid axes")
+    return Problem(
+        inputs=inputs,
+        outputs=tuple(outputs),
+        history=history,
+        start=start,
+        horizon=min(task.horizon or fields.frames, fields.frames - start),
+        grid=fields.grid,
+        periodic=periodic,
+        time_step=fields.time_step,
+        parameters=fields.parameters,
+    )
+
+
+def require_frames(fields: FieldSet, start: int) -> None:
+    if fields.frames <= start:
+        raise UserError(
+            f"{fields.source} has {fields.frames} frames, too few for a model whose predictions start at frame {start}"
+        )
+
+
+def read_scorable(problem: Problem, fields: FieldSet) -> Samples:
+    """Every sample, with the frames that scoring needs."""
+    matched = match(problem, fields)
+    if not matched.outputs:
+        raise UserError(f"{fields.source} has no {', '.join(problem.outputs)} to score against")
+    require_frames(fields, problem.start)
+    return matched.read(range(fields.samples), problem.start + problem.horizon)
+
+
+def test_fields(data: DataConfig, device: torch.device, report: Report) -> FieldSet | None:
+    """A run's test data, where it has any."""
+    if data.test_path:
+        fields = read_fields(data.test_path)
+        rows = range(min(fields.samples, data.test_samples or fields.samples))
+    elif data.path:
+        fields = read_fields(data.path)
+        rows = split(fields.samples, data).test
+    elif data.pde and data.test_samples:
+        fields, rows = fresh_fields(data.pde, data.test_samples, 0, device, report), range(data.test_samples)
+    else:
+        return None
+    return fields.select(rows).strided(data.stride) if rows else None

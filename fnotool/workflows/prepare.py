@@ -1,0 +1,159 @@
+"""From a preset and its overrides to a model and a task, ready to train."""
+
+import hashlib
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from fnotool.checkpoint import Checkpoint
+from fnotool.config.presets import Tree, flatten, merge, read_preset
+from fnotool.config.schema import parse
+from fnotool.datasets.matching import match
+from fnotool.errors import UserError
+from fnotool.fields import FieldSet, LazyArray, Problem
+from fnotool.formats import read_fields
+from fnotool.formats.picture_folder import find_pictures, read_rgb
+from fnotool.models import Model, build_model
+from fnotool.models.difffno import DiffFNO
+from fnotool.models.surrogate import Surrogate
+from fnotool.progress import Note, Report
+from fnotool.tasks.field_scores import score_fields
+from fnotool.tasks.fields import FieldTask, FieldTaskConfig
+from fnotool.tasks.superres import SuperResConfig, SuperResTask
+from fnotool.tasks.task import Task
+from fnotool.workflows import field_data, picture_data
+from fnotool.workflows.auto import choose_settings
+from fnotool.workflows.config import DataConfig, RunConfig
+
+_STAND_IN = FieldSet(
+    "one periodic field on 64x64",
+    {"u": LazyArray.of(np.broadcast_to(0.0, (1000, 64, 64, 64)))},
+    periodic=(True, True),
+)
+
+
+@dataclass(frozen=True)
+class Prepared:
+    model: Model
+    task: Task
+    data: str  # A name for the training data.
+    fingerprints: list[bytes]  # One for each training sample.
+    test: Callable[[], list[dict[str, Any]]]  # Scores the model, as it then is, on the test data.
+
+    @property
+    def data_hash(self) -> str:
+        return hashlib.sha256(b"".join(self.fingerprints)).hexdigest()[:16]
+
+
+def resolve(preset: str, overrides: Tree, report: Report) -> RunConfig:
+    """Check a preset with its overrides. Where it says `auto: true`, the data supplies what it leaves out."""
+    tree = merge(read_preset(preset), overrides)
+    source = f"preset {preset}"
+    if isinstance(data := tree.get("data"), dict):
+        paths = {key: Path(str(data[key])).absolute() for key in ("path", "test_path") if data.get(key)}
+        # Nothing that is known of the generated equation can be assumed of the user's data.
+        tree["data"] = data | paths | ({"pde": None} if "path" in paths else {})
+    if tree.pop("auto", False):
+        settings = parse(DataConfig, tree.get("data", {}), f"{source}: data")
+        chosen = choose_settings(read_fields(settings.path).strided(settings.stride) if settings.path else _STAND_IN)
+        taken = [f"{key}={value}" for key, value in flatten(chosen).items() if key not in flatten(tree)]
+        if settings.path:
+            report(Note(f"Chosen from the data: {'; '.join(taken)}"))
+        tree = merge(chosen, tree)
+    return parse(RunConfig, tree, source)
+
+
+def sketch_model(config: RunConfig, report: Report) -> Model:
+    """The untrained model, without reading or generating more data than its shape needs."""
+    if isinstance(config.task, SuperResConfig):
+        return build_model(config.model, None)
+    if config.data.path:
+        fields = read_fields(config.data.path)
+    elif config.data.pde:
+        fields = field_data.blank_fields(config.data.pde)
+    else:
+        fields = _STAND_IN
+        report(Note(f"Without --data, these figures are for {fields.source}."))
+    return build_model(config.model, field_data.pose(config.task, fields.strided(config.data.stride)))
+
+
+def prepare(config: RunConfig, init: Checkpoint | None, device: torch.device, report: Report) -> Prepared:
+    """`init` gives the starting weights, with their normalisation."""
+    if init and init.card.model != config.model:
+        ours, theirs = flatten(config.model.plain()), flatten(init.card.model.plain())
+        keys = ["name"] if ours["name"] != theirs["name"] else [k for k in ours if ours[k] != theirs.get(k)]
+        raise UserError(
+            "the starting model is not the preset's: it has "
+            + ", ".join(f"model.{key}={theirs.get(key)} and not {ours[key]}" for key in keys)
+        )
+    if isinstance(config.task, SuperResConfig):
+        return _prepare_pictures(config, config.task, init, device, report)
+    return _prepare_fields(config, config.task, init, device, report)
+
+
+def _new_model(config: RunConfig, problem: Problem | None) -> Model:
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(config.train.seed)
+        return build_model(config.model, problem)
+
+
+def _report_overlap(train: Iterable[bytes], test: list[bytes], report: Report) -> None:
+    seen = set(train)
+    if count := sum(fingerprint in seen for fingerprint in test):
+        text = f"{count} of the {len(test)} test samples are also training samples, so the test score flatters"
+        report(Note(text, warning=True))
+
+
+def _prepare_fields(
+    config: RunConfig, task: FieldTaskConfig, init: Checkpoint | None, device: torch.device, report: Report
+) -> Prepared:
+    fields = field_data.training_fields(config.data, device, report)
+    problem = field_data.pose(task, fields)
+    frames = None if task.stages else problem.start + problem.horizon
+    splits, matched = field_data.split(fields.samples, config.data), match(problem, fields)
+    train, validation = matched.read(splits.train, frames), matched.read(splits.validation, frames)
+    model = _new_model(config, problem)
+    assert isinstance(model, Surrogate)
+    model.measure(train)
+    if init:
+        assert isinstance(init.model, Surrogate)
+        model.continue_from(init.model)
+    test, fingerprints = None, train.fingerprints()
+    if held_out := field_data.test_fields(config.data, device, report):
+        test = field_data.read_scorable(problem, held_out)
+        _report_overlap(fingerprints, test.fingerprints(), report)
+    symmetry = config.data.pde.symmetry if task.symmetries and config.data.pde else None
+    return Prepared(
+        model.to(device),
+        FieldTask(model, task, train, validation, symmetry),
+        Path(fields.source).name,
+        fingerprints,
+        lambda: [{"data": Path(test.source).name, **score_fields(model, test)}] if test else [],
+    )
+
+
+def _prepare_pictures(
+    config: RunConfig, task: SuperResConfig, init: Checkpoint | None, device: torch.device, report: Report
+) -> Prepared:
+    data = config.data
+    if not data.path:
+        raise UserError("this preset learns from pictures; give a folder of them with --data")
+    test_paths = find_pictures(data.test_path) if data.test_path else []
+    train, validation = picture_data.split_pictures(data, task, report)
+    fingerprints = [picture.fingerprint for picture in train]
+    _report_overlap(fingerprints, [picture_data.fingerprint(read_rgb(path)) for path in test_paths], report)
+    model = init.model if init else _new_model(config, None)
+    assert isinstance(model, DiffFNO)
+
+    def test() -> list[dict[str, Any]]:
+        if not data.test_path:
+            return []
+        results = picture_data.score_pictures(model, test_paths, picture_data.USUAL_SCALES, "y", report)
+        return [{"data": data.test_path.name, **result} for result in results]
+
+    learner = SuperResTask(model.to(device), task, [p.image for p in train], [p.image for p in validation])
+    return Prepared(model, learner, data.path.name, fingerprints, test)

@@ -1,0 +1,81 @@
+"""`fnotool rollout` and `fnotool predict`: run a surrogate, streaming its frames to files."""
+
+from collections.abc import Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+from torch import Tensor
+
+from fnotool.datasets.matching import differences, match
+from fnotool.errors import UsageError, UserError, unknown
+from fnotool.fields import FieldSet, Samples
+from fnotool.files import check_output
+from fnotool.models.surrogate import Surrogate
+from fnotool.progress import Note, Progress, Report, silent
+from fnotool.tasks.field_scores import Errors, batch_size, describe_protocol, predictions
+from fnotool.workflows.field_outputs import PREDICT_OUTPUTS, ROLLOUT_OUTPUTS, Extent, Opener
+
+
+def _openers(model: Surrogate) -> dict[str, Opener]:
+    return PREDICT_OUTPUTS if model.problem.steady else ROLLOUT_OUTPUTS
+
+
+def check_outputs(model: Surrogate, outputs: Sequence[Path], overwrite: bool, inputs: Sequence[Path]) -> None:
+    for path in outputs:
+        if path.suffix.lower() not in _openers(model):
+            raise UsageError(f"{path}: {unknown('output suffix', path.suffix, _openers(model))}")
+        check_output(path, overwrite, inputs)
+
+
+def plan(model: Surrogate, fields: FieldSet, start: int | None = None, steps: int | None = None) -> Extent:
+    """By default: from the model's usual start to the end of the data, or with no truth left its usual horizon."""
+    problem, matched = model.problem, match(model.problem, fields)
+    if fields.frames < problem.history:
+        raise UserError(f"the model reads {problem.history} frames, but {fields.source} has only {fields.frames}")
+    start = min(problem.start, fields.frames) if start is None else start
+    if not problem.history <= start <= fields.frames:
+        raise UserError(
+            f"--start must be from {problem.history} to {fields.frames}, not {start}: the model reads the "
+            f"{problem.history} before it, and {fields.source} has {fields.frames} frames"
+        )
+    return Extent(problem, matched, fields.samples, start, steps or fields.frames - start or problem.horizon)
+
+
+def require_finite(frame: Tensor, rows: range, step: int) -> None:
+    finite = frame.flatten(1).isfinite().all(1)
+    if not finite.all():
+        raise UserError(
+            f"the prediction for sample {rows[int(finite.int().argmin())]} is NaN or infinite at step {step + 1}; "
+            "the model is unstable for this input"
+        )
+
+
+def _cautions(model: Surrogate, batch: Samples, start: int) -> list[str]:
+    return model.out_of_range(batch.frames[:, start - model.problem.history : start], batch.inputs)
+
+
+def run(model: Surrogate, extent: Extent, outputs: Sequence[Path], report: Report = silent) -> dict[str, Any] | None:
+    """Write the outputs, which appear only if all goes well. Gives the errors where the truth is known."""
+    fields, start, steps, known = extent.match.fields, extent.start, extent.steps, extent.known_steps
+    for text in differences(extent.problem, fields):
+        report(Note(text, warning=True))
+    errors, size, cautioned = Errors(extent.samples, known), batch_size(model, fields.grid), False
+    with ExitStack() as stack:
+        sinks = [stack.enter_context(_openers(model)[path.suffix.lower()](path, extent)) for path in outputs]
+        for first in range(0, extent.samples, size):
+            batch = extent.match.read(range(extent.samples)[first : first + size], start + steps)
+            for text in () if cautioned else _cautions(model, batch, start):
+                report(Note(text, warning=True))
+                cautioned = True
+            for step, frame in zip(range(steps), predictions(model, batch, start)):
+                require_finite(frame, batch.rows, step)
+                if step < known:
+                    errors.add(slice(first, first + size), step, frame, batch.frames[:, start + step])
+                for sink in sinks:
+                    sink(batch, step, frame)
+                report(Progress("Predicting", (first + len(batch) * (step + 1) / steps) / extent.samples))
+    if not known:
+        return None
+    protocol = describe_protocol(model, start, known)
+    return {"protocol": protocol, "samples": extent.samples, **errors.summary(extent.problem.steady)}

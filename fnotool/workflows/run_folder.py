@@ -1,0 +1,98 @@
+"""The folder that a training run writes."""
+
+import json
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass
+from datetime import datetime
+from itertools import count, takewhile
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from fnotool.errors import UserError
+from fnotool.files import write_text
+from fnotool.training.trainer import Record
+
+RUNS = Path("runs")
+
+
+@dataclass(frozen=True)
+class RunFolder:
+    path: Path
+
+    @property
+    def model(self) -> Path:
+        return self.path / "model.safetensors"
+
+    @property
+    def checkpoint(self) -> Path:
+        return self.path / "checkpoint.safetensors"
+
+    @property
+    def config(self) -> Path:
+        return self.path / "config.yaml"
+
+    @property
+    def metrics(self) -> Path:
+        return self.path / "metrics.jsonl"
+
+    @property
+    def plot(self) -> Path:
+        return self.path / "loss.png"
+
+    @property
+    def files(self) -> list[Path]:
+        """Those of a run that exist."""
+        return [p for p in (self.model, self.checkpoint, self.config, self.metrics, self.plot) if p.exists()]
+
+    @classmethod
+    def new(cls, preset: str) -> "RunFolder":
+        name = f"{Path(preset).stem}-{datetime.now():%Y%m%d-%H%M%S}"
+        paths = (RUNS / (f"{name}-{number}" if number > 1 else name) for number in count(1))
+        return cls(next(path for path in paths if not path.exists()))
+
+    @classmethod
+    def newest(cls, preset: str | None = None) -> "RunFolder | None":
+        """The run under `runs/` that saved last: of any preset, or in a folder that `new` named for this one."""
+        pattern = re.escape(Path(preset).stem) + r"-\d{8}-\d{6}(-\d+)?" if preset else ".*"
+        saved = [path for path in RUNS.glob("*/*.safetensors") if re.fullmatch(pattern, path.parent.name)]
+        saved = [path for path in saved if path in (cls(path.parent).model, cls(path.parent).checkpoint)]
+        return cls(max(saved, key=lambda path: path.stat().st_mtime).parent) if saved else None
+
+    @contextmanager
+    def claim(self) -> Iterator[None]:
+        """Keep other runs out. A folder in which nothing came to be written is removed again."""
+        created = list(takewhile(lambda folder: not folder.exists(), (self.path, *self.path.parents)))
+        self.path.mkdir(parents=True, exist_ok=True)
+        lock = FileLock(self.path / ".lock")
+        try:
+            lock.acquire(blocking=False)
+        except Timeout:
+            raise UserError(f"another run is writing to {self.path}; choose another folder with -o") from None
+        try:
+            yield
+        finally:
+            lock.release()
+            if not self.files:
+                Path(lock.lock_file).unlink(missing_ok=True)
+                for folder in takewhile(lambda folder: not any(folder.iterdir()), created):
+                    folder.rmdir()
+
+    def records(self) -> list[Record]:
+        """The log, less a last line that a kill cut short."""
+        text = self.metrics.read_text(encoding="utf-8") if self.metrics.exists() else ""
+        return [Record(**json.loads(line)) for line in text.split("\n")[:-1]]
+
+    def rewind_log(self, updates: int) -> None:
+        """Drop the lines that came after the checkpoint."""
+        write_text(self.metrics, "".join(_line(record) for record in self.records() if record.update <= updates))
+
+    def log(self, record: Record) -> None:
+        with self.metrics.open("a", encoding="utf-8") as file:
+            file.write(_line(record))
+
+
+def _line(record: Record) -> str:
+    return json.dumps(asdict(record)) + "\n"

@@ -1,0 +1,173 @@
+"""`fnotool train`: run the trainer, and keep its folder up to date."""
+
+import time
+from dataclasses import dataclass, field
+from pathlib import Path
+from threading import Event
+
+import torch
+
+from fnotool.checkpoint import Card, Checkpoint, Run, load_checkpoint, save_checkpoint
+from fnotool.config.presets import Tree, flatten, merge, to_yaml
+from fnotool.devices import CPU
+from fnotool.errors import UserError
+from fnotool.files import write_text
+from fnotool.models import count_parameters
+from fnotool.models.surrogate import Surrogate
+from fnotool.plots.losses import plot_losses
+from fnotool.progress import Note, Progress, Report, silent
+from fnotool.training.trainer import Trainer
+from fnotool.workflows.config import RunConfig
+from fnotool.workflows.locate import open_model
+from fnotool.workflows.prepare import Prepared, prepare, resolve
+from fnotool.workflows.run_folder import RunFolder
+
+_SECONDS_BETWEEN_SAVES = 30
+_MAY_CHANGE_ON_RESUME = ("about.", "data.path", "data.test_path", "train.epochs", "train.minutes")
+
+
+@dataclass(frozen=True)
+class Request:
+    preset: str
+    overrides: Tree = field(default_factory=dict)
+    output: Path | None = None
+    init: str | None = None
+    resume: bool = False
+    overwrite: bool = False
+    device: torch.device = CPU
+
+
+@dataclass(frozen=True)
+class Outcome:
+    folder: RunFolder
+    card: Card
+    finished: bool
+
+
+def train(request: Request, report: Report = silent, stop: Event | None = None) -> Outcome:
+    """Train to the end of the budget, or save and return once `stop` is set."""
+    newest = RunFolder.newest(request.preset) if request.resume else None
+    folder = RunFolder(request.output) if request.output else newest or RunFolder.new(request.preset)
+    with folder.claim():
+        saved = _saved_state(folder, request, report)
+        overrides = merge(saved.state["overrides"], request.overrides) if saved and saved.state else request.overrides
+        config = resolve(request.preset, overrides, report)
+        if saved:
+            _require_same_settings(saved.card, config, folder)
+        start = saved or (open_model(request.init) if request.init else None)
+        prepared = prepare(config, start, request.device, report)
+        earlier = start.card.runs[: -1 if saved else None] if start else ()
+        session = _Session(folder, config, prepared, Path(request.preset).stem, overrides, earlier, request.device)
+        if saved:
+            session.restore(saved, report)
+        else:
+            for file in folder.files:
+                file.unlink()
+        return session.run(report, stop or Event())
+
+
+def _saved_state(folder: RunFolder, request: Request, report: Report) -> Checkpoint | None:
+    if request.resume and folder.checkpoint.exists():
+        return load_checkpoint(folder.checkpoint)
+    if request.resume and not folder.model.exists():
+        report(Note(f"{folder.path} has no checkpoint yet, so training starts from the beginning."))
+    elif folder.files and not request.overwrite:
+        resume = "--resume to continue it, " if folder.checkpoint.exists() else ""
+        raise UserError(f"{folder.path} holds a run already; pass {resume}--overwrite to replace it, or another -o")
+    return None
+
+
+def _require_same_settings(saved: Card, config: RunConfig, folder: RunFolder) -> None:
+    before, now = flatten(saved.config), flatten(config.plain())
+    changes = [
+        f"{key}={before[key]}, not {now[key]}"
+        for key in before.keys() & now.keys()
+        if before[key] != now[key] and not key.startswith(_MAY_CHANGE_ON_RESUME)
+    ]
+    if changes:
+        raise UserError(
+            f"cannot resume {folder.path} with other settings: it has {'; '.join(sorted(changes))}. "
+            f"To train on from its weights in a new run, use --init {folder.path}"
+        )
+
+
+class _Session:
+    """A trainer with the folder that it saves to."""
+
+    def __init__(
+        self,
+        folder: RunFolder,
+        config: RunConfig,
+        prepared: Prepared,
+        preset: str,
+        overrides: Tree,
+        earlier: tuple[Run, ...],
+        device: torch.device,
+    ) -> None:
+        self.folder, self.config, self.prepared = folder, config, prepared
+        self.preset, self.overrides, self.earlier = preset, overrides, earlier
+        self.trainer = Trainer(prepared.model, prepared.task, config.train)
+        self.hardware = f"CPU, threads: {torch.get_num_threads()}" if device.type == "cpu" else device.type
+
+    def restore(self, saved: Checkpoint, report: Report) -> None:
+        if saved.card.runs[-1].data_hash != self.prepared.data_hash:
+            raise UserError(f"cannot resume {self.folder.path}: the training data has changed since it was saved")
+        if saved.state is None:
+            raise UserError(f"{self.folder.checkpoint} holds no optimiser state; use it with --init")
+        self.trainer.restore(saved.state["trainer"])
+        report(Note(f"Resuming {self.folder.path} at {self.trainer.progress:.0%} of its budget."))
+
+    def _card(self, scores: tuple[dict, ...] = ()) -> Card:
+        model, position = self.prepared.model, self.trainer.position
+        run = Run(
+            preset=self.preset,
+            data=self.prepared.data,
+            data_hash=self.prepared.data_hash,
+            samples=len(self.prepared.fingerprints),
+            updates=position.updates,
+            minutes=position.seconds / 60,
+            hardware=self.hardware,
+        )
+        config = self.config.plain()
+        # A model file gets passed around, so it names its data but not the folders that lead there.
+        config["data"] |= {key: Path(path).name for key in ("path", "test_path") if (path := config["data"][key])}
+        return Card(
+            model=self.config.model,
+            problem=model.problem if isinstance(model, Surrogate) else None,
+            config=config,
+            runs=(*self.earlier, run),
+            validation=position.validation,
+            scores=scores,
+        )
+
+    def _save(self) -> None:
+        data = self.config.data
+        paths = {key: str(path) for key, path in (("path", data.path), ("test_path", data.test_path)) if path}
+        state = {"trainer": self.trainer.state(), "overrides": merge(self.overrides, {"data": paths})}
+        save_checkpoint(self.folder.checkpoint, self.prepared.model.state_dict(), self._card(), state)
+
+    def run(self, report: Report, stop: Event) -> Outcome:
+        folder, trainer, model = self.folder, self.trainer, self.prepared.model
+        write_text(folder.config, to_yaml(self.config.plain()))
+        folder.rewind_log(trainer.position.updates)
+        samples = len(self.prepared.fingerprints)
+        report(Note(f"Training {count_parameters(model):,} parameters on {samples:,} samples into {folder.path}"))
+        last_save = time.monotonic()
+        for record in trainer.run():
+            if record:
+                folder.log(record)
+            report(Progress("Training", trainer.progress, trainer.status()))
+            if stop.is_set():
+                break
+            first_epoch = trainer.position.updates == trainer.updates_per_epoch
+            if first_epoch or time.monotonic() - last_save > _SECONDS_BETWEEN_SAVES:
+                self._save()
+                last_save = time.monotonic()
+        self._save()
+        plot_losses(folder.plot, [vars(record) for record in folder.records()])
+        if trainer.progress < 1:
+            return Outcome(folder, self._card(), finished=False)
+        model.load_state_dict(trainer.weights)
+        card = self._card(tuple(self.prepared.test()))
+        save_checkpoint(folder.model, model.state_dict(), card)
+        return Outcome(folder, card, finished=True)

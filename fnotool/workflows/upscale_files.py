@@ -1,0 +1,93 @@
+"""`fnotool upscale`: which files to read and write, and the batch."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from fnotool.errors import UsageError, UserError, unknown
+from fnotool.files import check_output
+from fnotool.formats.picture import check_fits, read_picture, write_picture
+from fnotool.formats.picture_folder import FORMATS, find_pictures
+from fnotool.models.difffno import DiffFNO
+from fnotool.models.super_resolve import Sampling
+from fnotool.resample import Size
+from fnotool.workflows.upscale import Target, upscale_picture
+
+_OUTPUT_STEM = re.compile(r"(.+?)(_[a-z]{3,4})?_(x[\d.]+|\d+x\d+|[wh]\d+)(_\d+)?")
+
+
+@dataclass(frozen=True)
+class Job:
+    source: Path
+    output: Path
+
+
+def _originals(folder: Path, output: Path | None, recursive: bool) -> list[Path]:
+    """The pictures in a folder, less the results of earlier runs."""
+    pictures = find_pictures(folder, recursive)
+    stems = {(path.parent, path.stem) for path in pictures}
+    inner = output and output.resolve() != folder.resolve() and output.resolve().is_relative_to(folder.resolve())
+
+    def is_result(path: Path) -> bool:
+        if inner and output and path.resolve().is_relative_to(output.resolve()):
+            return True
+        found = _OUTPUT_STEM.fullmatch(path.stem)
+        return bool(found and {(path.parent, found[1]), (path.parent, found[1] + (found[2] or ""))} & stems)
+
+    return [path for path in pictures if not is_result(path)]
+
+
+def plan(inputs: Sequence[Path], output: Path | None, tag: str, file_format: str | None, recursive: bool) -> list[Job]:
+    """Pair each picture with an output of its own."""
+    suffix = file_format and f".{file_format.lower().lstrip('.')}"
+    if suffix and suffix not in FORMATS:
+        raise UsageError(unknown("format", file_format, (known[1:] for known in FORMATS)))
+    folders: dict[Path, Path] = {}  # Where each picture's output goes.
+    for given in inputs:
+        for path in _originals(given, output, recursive) if given.is_dir() else find_pictures(given):
+            below = path.parent.relative_to(given) if given.is_dir() else Path()
+            folders[path] = output / below if output else path.parent
+    if output and len(inputs) == 1 and inputs[0].is_file() and output.suffix and not output.is_dir():
+        if output.suffix.lower() not in FORMATS:
+            raise UsageError(unknown("picture suffix", output.suffix, FORMATS))
+        if suffix and FORMATS[suffix] != FORMATS[output.suffix.lower()]:
+            raise UsageError(f"--format {file_format} contradicts the name {output}")
+        return [Job(inputs[0], output)]
+    if output and (output.is_file() or (output.suffix.lower() in FORMATS and not output.exists())):
+        raise UsageError(f"for a folder or several pictures -o is a folder, not the file {output}")
+
+    def named(path: Path, middle: str = "", end: str = "") -> Path:
+        own = path.suffix if path.suffix.lower() in FORMATS else ".png"
+        return folders[path] / f"{path.stem}{middle}_{tag}{end}{suffix or own}"
+
+    # Names are compared without case, as some file systems do.
+    wanted, taken, jobs = Counter(str(named(path)).lower() for path in folders), Counter[str](), []
+    for path in folders:
+        middle = f"_{path.suffix[1:].lower()}" if wanted[str(named(path)).lower()] > 1 else ""
+        taken[key := str(named(path, middle)).lower()] += 1
+        jobs.append(Job(path, named(path, middle, f"_{taken[key]}" if taken[key] > 1 else "")))
+    return jobs
+
+
+def upscale_file(
+    model: DiffFNO,
+    job: Job,
+    target: Target,
+    sampling: Sampling,
+    overwrite: bool,
+    sources: Sequence[Path],
+    on_progress: Callable[[float], None],
+) -> Size:
+    """Do one job, and give the size written. No file among `sources` is ever replaced."""
+    check_output(job.output, overwrite, sources)
+    file_format = FORMATS[job.output.suffix.lower()]
+    picture = read_picture(job.source)
+    try:
+        sizes = target.sizes(picture)
+        check_fits(picture, max(max(size) for size in sizes), file_format)
+        write_picture(job.output, upscale_picture(model, picture, target, sampling, on_progress), file_format)
+    except (UserError, OSError) as error:
+        raise UserError(f"{job.source} -> {job.output}: {error}") from None
+    return sizes[0]

@@ -1,0 +1,36 @@
+about:
+  summary: The bundled upscaler, a compact DiffFNO. Needs --data, a folder of pictures.
+  source: fnotool's recipe
+  cost: 55 CPU minutes
+
+data:
+  validation: 12
+
+task:
+  name: superres
+  patch: 32
+  scales:
+    - {low: 1, high: 4, share: 0.5}
+    - {low: 4, high: 4, share: 0.38}
+    - {low: 4, high: 8, share: 0.12}
+  reductions: [0.83, 0.67, 0.5]
+  jpeg_share: 0.1
+
+model:
+  name: difffno
+  width: 64
+  encoder_blocks: 8
+  input_operators: {fourier_layers: 1, attention_layers: 1}
+  denoiser_width: 16
+  denoiser_operators: {fourier_layers: 1, attention_layers: 1}
+  time_frequencies: 16
+
+train:
+  minutes: 55
+  batch_size: 16
+  optimizer: soap
+  lr: 2.0e-3
+  weight_decay: 0.05
+  schedule: polynomial
+  warmup: 50
+  clip: 1
