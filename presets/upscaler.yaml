@@ -1,7 +1,7 @@
 about:
   summary: The bundled upscaler, a compact DiffFNO. Needs --data, a folder of pictures.
   source: fnotool's recipe
-  cost: 55 CPU minutes
+  cost: 1 CPU hour
 
 data:
   validation: 12
@@ -26,7 +26,7 @@ model:
   time_frequencies: 16
 
 train:
-  minutes: 55
+  epochs: 12
   batch_size: 16
   optimizer: soap
   lr: 2.0e-3

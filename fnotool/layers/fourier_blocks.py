@@ -1,6 +1,7 @@
 """The layers of an FNO: a spectral kernel with the pointwise maps around it."""
 
 from abc import ABC, abstractmethod
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -17,13 +18,13 @@ class _Variance(torch.autograd.Function):
     """The biased variance over the last axis. `torch.var` is many times slower on the CPU."""
 
     @staticmethod
-    def forward(ctx: torch.autograd.function.FunctionCtx, x: Tensor) -> Tensor:
+    def forward(ctx: Any, x: Tensor) -> Tensor:
         centred = x - x.mean(-1, keepdim=True)
         ctx.save_for_backward(centred)
         return torch.linalg.vector_norm(centred, dim=-1).square() / x.shape[-1]
 
     @staticmethod
-    def backward(ctx, gradient: Tensor) -> Tensor:
+    def backward(ctx: Any, gradient: Tensor) -> Tensor:
         (centred,) = ctx.saved_tensors
         return centred * (2 / centred.shape[-1] * gradient[..., None])
 
@@ -63,18 +64,14 @@ class PaperBlock(FourierBlock):
         spectrum = basis.forward(v)
         if not self.norm:
             return spectrum
-        return _scaled(spectrum, basis.varying * (_Variance.apply(v.flatten(2)) + _EPSILON).rsqrt())
+        return spectrum * (basis.varying * (_Variance.apply(v.flatten(2)) + _EPSILON).rsqrt())
 
     def _combine(self, v: Tensor, convolved: Tensor, basis: FourierBasis) -> Tensor:
         if self.norm:  # The mean mode went in as zero, so it comes out as zero.
-            convolved = _scaled(convolved, (basis.mean_square(convolved) + _EPSILON).rsqrt())
+            convolved = convolved * (basis.mean_square(convolved) + _EPSILON).rsqrt()
         hidden = F.gelu(basis.inverse(self.first.in_modes(convolved, basis)))
         z = self.second(hidden, onto=self.skip(v))
         return z if self.last else F.gelu(z)
-
-
-def _scaled(spectrum: Tensor, factor: Tensor) -> Tensor:
-    return spectrum * factor
 
 
 class ResidualBlock(FourierBlock):

@@ -10,7 +10,7 @@ class Pointwise(nn.Linear):
     """(B, C_in, *grid) -> (B, C_out, *grid)."""
 
     def forward(self, x: Tensor, onto: Tensor | None = None) -> Tensor:
-        """With `onto`, a fresh tensor of the output's shape, add to it in place: that saves a pass over memory."""
+        """The result is added to `onto`, if given, inside the matrix product."""
         weight, points = self.weight.expand(len(x), -1, -1), x.flatten(2)
         if onto is not None:
             result = torch.baddbmm(onto.flatten(2), weight, points)

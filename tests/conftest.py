@@ -1,0 +1,98 @@
+import json
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+
+from fnotool.cli.app import main
+
+ROOT = Path(__file__).parents[1]
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _private_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        cache = tmp_path_factory.mktemp("cache")
+        patch.setenv("XDG_CACHE_HOME", str(cache))
+        patch.setattr("fnotool.workflows.generate.user_cache_path", lambda *_, **__: cache)
+        yield
+
+
+@pytest.fixture(autouse=True)
+def _empty_folder_and_fixed_seed(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    torch.manual_seed(0)
+
+
+@pytest.fixture
+def public_data():
+    folder = ROOT.parent / "shared" / "data"
+    if not folder.is_dir():
+        pytest.skip("the public data sets are not beside the repository")
+    return folder
+
+
+@pytest.fixture
+def photo():
+    return Image.open(ROOT / "demo" / "guitar.png").convert("RGB")
+
+
+@dataclass
+class Result:
+    code: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        return json.loads(self.out)
+
+
+@pytest.fixture
+def cli(capsys):
+    """Run a command line in this process and check its exit code. An uncaught exception fails the test."""
+
+    def run(line, *more, code=0):
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as stop:
+            main([*line.split(), *map(str, more)])
+        result = Result(stop.value.code, *capsys.readouterr())
+        assert result.code == code, result.err
+        return result
+
+    return run
+
+
+@pytest.fixture
+def randomise():
+    """Give every parameter a value, since parts that start at zero would hide faults."""
+
+    def run(module, std=0.1):
+        for parameter in module.parameters():
+            parameter.data += std * torch.randn_like(parameter)
+        return module
+
+    return run
+
+
+@pytest.fixture
+def waves():
+    """Write `waves.pt`: 1-D periodic trajectories (N, T, X) that move one point a frame."""
+    x = np.arange(16) / 16
+    a, b, phase = np.random.default_rng(0).uniform(0.5, 1.5, (3, 40, 1))
+    first = a * np.sin(2 * np.pi * (x + phase)) + b * np.cos(4 * np.pi * (x - phase))
+    y = torch.tensor(np.stack([np.roll(first, t, -1) for t in range(6)], axis=1), dtype=torch.float32)
+    torch.save({"x": y[:, 0], "y": y}, "waves.pt")
+    return y
+
+
+@pytest.fixture
+def pairs():
+    """Write `pairs.pt`: a steady problem on a walled, oblong grid."""
+    x = torch.rand(30, 9, 7, generator=torch.Generator().manual_seed(0)).cumsum(1)
+    y = 2 * x + torch.arange(7)
+    torch.save({"x": x, "y": y}, "pairs.pt")
+    return x, y

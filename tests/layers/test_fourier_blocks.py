@@ -1,0 +1,57 @@
+import pytest
+import torch
+from torch.nn import functional as F
+from torch.testing import assert_close
+
+from fnotool.layers.fourier_blocks import PaperBlock, ResidualBlock
+from fnotool.layers.spectral_kernels import DynamicKernel, StaticKernel
+
+KERNELS = pytest.mark.parametrize(
+    "kernel",
+    [
+        lambda modes: StaticKernel(4, modes),
+        lambda modes: StaticKernel(4, modes, symmetric=False),
+        lambda modes: DynamicKernel(4, modes, gain=100),
+    ],
+    ids=["symmetric", "corners", "dynamic"],
+)
+GRIDS = pytest.mark.parametrize("grid", [(12,), (10, 13), (4, 5), (6, 5, 7)])
+
+
+def linear(layer, x):
+    return F.linear(x.movedim(1, -1), layer.weight, layer.bias).movedim(-1, 1)
+
+
+def assert_same_values_and_gradients(block, plain, grid):
+    v = (torch.randn(2, 4, *grid).double() + 3).requires_grad_()
+    probe = torch.randn_like(v)
+    fast, slow = block(v, block.kernel.assemble()), plain(v)
+    assert_close(fast, slow)
+    assert_close(*(torch.autograd.grad(y, [v, *block.parameters()], probe) for y in (fast, slow)))
+
+
+@KERNELS
+@GRIDS
+@pytest.mark.parametrize("norm", [True, False])
+def test_paper_block_equals_the_plain_formula(kernel, grid, norm):
+    block = PaperBlock(4, kernel((3,) * len(grid)), norm, last=False).double()
+    n = F.instance_norm if norm else lambda x: x
+
+    def plain(v):
+        hidden = F.gelu(linear(block.first, n(block.kernel(n(v)))))
+        return F.gelu(linear(block.second, hidden) + linear(block.skip, v))
+
+    assert_same_values_and_gradients(block, plain, grid)
+
+
+@KERNELS
+@GRIDS
+@pytest.mark.parametrize("gated", [True, False])
+def test_residual_block_equals_the_plain_formula(kernel, grid, gated):
+    block = ResidualBlock(4, kernel((3,) * len(grid)), gated).double()
+
+    def plain(v):
+        a, b = (linear(s, block.kernel(v)) + linear(local, v) for s, local in zip(block.spectral, block.local))
+        return v + linear(block.out, (F.gelu(a) if gated else a) * b)
+
+    assert_same_values_and_gradients(block, plain, grid)

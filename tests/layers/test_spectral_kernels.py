@@ -1,0 +1,89 @@
+import math
+
+import pytest
+import torch
+from torch.testing import assert_close
+
+from fnotool.layers.spectral_kernels import CornerWeight, DynamicKernel, StaticKernel, SymmetricWeight
+from fnotool.spectral import fourier_basis, resize
+
+
+def released_dynamic_layer(layer, v):
+    """The published formulas, with a transform that is not normalised and no gain."""
+    k, (height, width) = layer.modes[0], v.shape[2:]
+    p, q = torch.arange(1 - k, k).double(), torch.arange(k).double()
+    rows = torch.exp(-2j * math.pi * p.outer(torch.arange(height)) / height)
+    columns = torch.exp(-2j * math.pi * q.outer(torch.arange(width)) / width)
+    a, d = (torch.complex(*parts) for parts in layer.factors)
+    z = torch.einsum("bimn,pm,qn,pqio->bopq", v + 0j, rows, columns, layer.weight())
+    g = torch.einsum("bipq,pqio->bopq", torch.einsum("crp,bcrs,csq->bcpq", a, z, d), layer.generator())
+    y = z * (1 + g) * torch.where(q == 0, 1, 2)
+    return torch.einsum("bcpq,pm,qn->bcmn", y, rows.conj(), columns.conj()).real / (height * width)
+
+
+@pytest.mark.parametrize("grid", [(16, 16), (13, 18)])
+def test_dynamic_kernel_is_the_released_one_on_its_training_grid(grid):
+    layer = DynamicKernel(3, (4, 4), gain=math.prod(grid)).double()
+    v = torch.randn(2, 3, *grid).double()
+    assert_close(layer(v), released_dynamic_layer(layer, v), atol=1e-12, rtol=0)
+
+
+@pytest.mark.parametrize(("coarse", "fine"), [((16,), (37,)), ((16, 16), (32, 41)), ((8, 9, 8), (12, 11, 16))])
+def test_dynamic_kernel_is_one_function_on_every_grid(coarse, fine):
+    layer = DynamicKernel(3, (3,) * len(coarse), gain=math.prod(coarse)).double()
+    v = torch.randn(2, 3, *coarse).double()
+    assert_close(layer(resize(v, fine)), resize(layer(v), fine))
+    assert not torch.allclose(layer(2 * v), 2 * layer(v), atol=1e-3)
+
+
+def test_dynamic_kernel_without_its_generator_is_static():
+    dynamic, static = DynamicKernel(3, (4, 4), gain=256), StaticKernel(3, (4, 4))
+    static.weight = dynamic.weight
+    dynamic.generator.blocks.data.zero_()
+    v = torch.randn(2, 3, 16, 16)
+    assert_close(dynamic(v), static(v))
+
+
+@pytest.mark.parametrize("layer", [StaticKernel(3, (3, 4)), DynamicKernel(3, (3, 4), gain=100)])
+def test_effective_kernel_gives_the_output(layer):
+    spectrum = fourier_basis((10, 10), (3, 4)).forward(torch.randn(2, 3, 10, 10))
+    applied = torch.einsum("pqbi,pqbio->pqbo", spectrum, layer.effective_kernel(spectrum))
+    assert_close(applied, layer.convolve(spectrum, layer.assemble()))
+
+
+@pytest.mark.parametrize("symmetric", [True, False])
+def test_static_kernel_commutes_with_shifts(symmetric):
+    layer, v = StaticKernel(3, (4, 3), symmetric).double(), torch.randn(2, 3, 11, 12).double()
+    assert_close(layer(v.roll((2, 5), (2, 3))), layer(v).roll((2, 5), (2, 3)))
+
+
+@pytest.mark.parametrize("size", [14, 15])
+def test_with_more_modes_than_points_each_weight_meets_its_own_frequency(size):
+    layer = StaticKernel(1, (16, 16)).double()
+    x, y = torch.meshgrid([2 * math.pi * torch.arange(size).double() / size] * 2, indexing="ij")
+    expected = (layer.weight()[15 - 3, 2, 0, 0] * torch.exp(1j * (2 * y - 3 * x))).real
+    assert_close(layer(torch.cos(2 * y - 3 * x)[None, None])[0, 0], expected)
+
+
+@pytest.mark.parametrize("modes", [(5,), (3, 4), (2, 3, 2)])
+def test_symmetric_weight_is_hermitian_and_uses_each_number_once(modes):
+    weight = SymmetricWeight(2, modes)
+    matrices = weight()
+    plane = matrices[..., 0, :, :]
+    assert torch.equal(plane, plane.flip(list(range(len(modes) - 1))).conj())
+    assert set(torch.view_as_real(matrices).abs().flatten().tolist()) == {0, *weight.blocks.abs().flatten().tolist()}
+
+
+def test_symmetric_weight_starts_within_the_authors_bounds():
+    parts = torch.view_as_real(SymmetricWeight(20, (12, 12))()).abs()
+    peaks = [part.max().item() for part in (parts[11, 0], parts[:11, 0], parts[:, 1:])]
+    assert peaks == pytest.approx([0.2236, 0.0674, 0.01406], rel=0.02)
+
+
+def test_corner_weight_is_the_two_corner_layer():
+    layer, v, k = StaticKernel(2, (3, 3), symmetric=False).double(), torch.randn(1, 2, 10, 9).double(), 3
+    assert isinstance(layer.weight, CornerWeight)
+    spectrum, kept = torch.fft.rfft2(v), torch.arange(-k, k)
+    result = torch.zeros_like(spectrum)
+    result[:, :, kept, :k] = torch.einsum("bipq,pqio->bopq", spectrum[:, :, kept, :k], layer.weight()[:-1])
+    assert_close(layer(v), torch.fft.irfft2(result, s=(10, 9)))

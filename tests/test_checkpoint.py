@@ -1,0 +1,45 @@
+import json
+from pathlib import Path
+
+import pytest
+import torch
+from safetensors import safe_open
+from safetensors.torch import load_file, save_file
+
+import fnotool
+from fnotool.checkpoint import load_checkpoint, save_checkpoint
+from fnotool.errors import UserError
+from fnotool.workflows.locate import locate
+
+
+def test_a_truncated_file_is_named():
+    Path("half.safetensors").write_bytes(locate("navier-stokes").read_bytes()[:100_000])
+    with pytest.raises(UserError, match=r"half\.safetensors is damaged"):
+        fnotool.load("half.safetensors")
+
+
+def test_another_program_s_file_is_named():
+    save_file({"w": torch.ones(1)}, "other.safetensors")
+    with pytest.raises(UserError, match="fnotool did not write it"):
+        fnotool.load("other.safetensors")
+
+
+def test_a_newer_format_is_refused_by_name():
+    with safe_open(locate("navier-stokes"), "pt") as file:
+        header = json.loads(file.metadata()["fnotool"]) | {"format_version": 7, "novelty": 1}
+    save_file(load_file(locate("navier-stokes")), "new.safetensors", {"fnotool": json.dumps(header)})
+    with pytest.raises(UserError, match="format version 7"):
+        fnotool.load("new.safetensors")
+
+
+def test_a_failed_write_leaves_the_old_file_and_nothing_else(monkeypatch):
+    checkpoint, path = load_checkpoint(locate("navier-stokes")), Path("model.safetensors")
+    path.write_bytes(b"old")
+
+    def full_disk(_):
+        raise OSError("No space left on device")
+
+    monkeypatch.setattr("os.fsync", full_disk)
+    with pytest.raises(OSError, match="No space"):
+        save_checkpoint(path, checkpoint.model.state_dict(), checkpoint.card)
+    assert list(Path().iterdir()) == [path] and path.read_bytes() == b"old"

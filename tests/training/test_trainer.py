@@ -1,0 +1,79 @@
+import math
+
+import pytest
+import torch
+from torch import nn
+from torch.testing import assert_close
+
+from fnotool.fields import Problem, Samples
+from fnotool.metrics import relative_l2
+from fnotool.models.fno import FNOConfig
+from fnotool.models.surrogate import Surrogate
+from fnotool.tasks import fields
+from fnotool.tasks.task import Loss, Step
+from fnotool.training.config import TrainConfig
+from fnotool.training.trainer import Trainer
+
+
+class Bowl:
+    """Pulls one weight from 0 to 1, while validation prefers 0.5."""
+
+    samples = 10
+
+    def __init__(self):
+        self.model = nn.Linear(1, 1, bias=False)
+        nn.init.zeros_(self.model.weight)
+
+    def losses(self, step):
+        yield Loss((self.model.weight - 1).square().sum(), 1)
+
+    def validate(self):
+        return abs(self.model.weight.item() - 0.5)
+
+
+def run(**settings):
+    task = Bowl()
+    trainer = Trainer(task.model, task, TrainConfig(batch_size=4, **settings))
+    return trainer, [record for record in trainer.run() if record]
+
+
+def test_the_paper_s_schedule_is_a_cosine_over_all_updates():
+    _, records = run(epochs=4, validations=1)
+    assert [r.update for r in records] == [3, 6, 9, 12]
+    assert [r.lr for r in records] == pytest.approx(
+        [1e-3 * (1 + math.cos(math.pi * n / 12)) / 2 for n in (2, 5, 8, 11)]
+    )
+
+
+def test_minutes_fit_the_whole_schedule_into_the_time(monkeypatch):
+    clock = iter(range(1000))
+    monkeypatch.setattr("fnotool.training.trainer.time", type("Clock", (), {"monotonic": lambda: next(clock)}))
+    _, records = run(minutes=0.5, schedule="polynomial")
+    assert (records[-1].update, records[-1].seconds) == (30, 30)
+    assert records[-1].lr == pytest.approx(1e-3 / 30)
+
+
+@pytest.mark.parametrize("optimizer", ["adam", "soap"])
+@pytest.mark.parametrize(("keep", "weight"), [("last", 1.0), ("best", 0.5)])
+def test_the_kept_weights(optimizer, keep, weight):
+    trainer, _ = run(epochs=150, lr=0.02, validations=450, keep=keep, optimizer=optimizer)
+    assert trainer.weights["weight"].item() == pytest.approx(weight, abs=0.02)
+
+
+def test_an_epoch_visits_each_sample_once_in_a_new_order():
+    first, second = ([i for n in range(s, s + 3) for i in Step(0, n, 0.0, 4).batch(9)] for s in (0, 3))
+    assert sorted(first) == sorted(second) == list(range(9))
+    assert first != second
+
+
+@pytest.mark.parametrize("budget", [2**20, 100])
+def test_the_paper_s_loss_is_a_sum_over_samples_and_steps_however_the_batch_is_split(budget, monkeypatch):
+    monkeypatch.setitem(fields._POINT_STEPS, "cpu", budget)
+    problem = Problem(inputs=(), outputs=("u",), history=2, start=2, horizon=3, grid=(16,), periodic=(True,))
+    model, frames = Surrogate(FNOConfig(width=4, modes=3), problem).double(), torch.randn(5, 6, 1, 16).double()
+    samples = Samples(frames, frames[:, 0, :0], "", range(5))
+    task = fields.FieldTask(model, fields.FieldTaskConfig(name="forecast"), samples, samples)
+    parts = list(task.losses(Step(0, 0, 0.0, 5)))
+    expected = relative_l2(model.unroll(frames[:, :2], samples.inputs, 3), frames[:, 2:5], keep=2).sum()
+    assert len(parts) == (1 if budget > 100 else 3)
+    assert_close(sum(part.total for part in parts), expected)
