@@ -29,6 +29,8 @@ class Run(Settings):
     samples: int
     updates: int
     minutes: float
+    seconds_per_epoch: float | None = None
+    peak_memory_mib: float | None = None
     hardware: str
 
 

@@ -1,5 +1,6 @@
 """Where, and in which precision, a computation runs."""
 
+import sys
 from contextlib import AbstractContextManager
 
 import torch
@@ -22,6 +23,17 @@ def select_device(name: str) -> torch.device:
 
 def device_of(model: nn.Module) -> torch.device:
     return next(model.parameters()).device
+
+
+def peak_memory_mib(device: torch.device) -> float | None:
+    """The most that this process has held: of tensors on a CUDA device, and else in all."""
+    if device.type == "cuda":
+        return torch.cuda.max_memory_allocated(device) / 2**20
+    if sys.platform == "win32":
+        return None
+    import resource
+
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
 
 
 def mixed_precision(device: torch.device, enabled: bool = True) -> AbstractContextManager:

@@ -14,7 +14,7 @@ class UsageError(UserError):
 
 def unknown(kind: str, name: object, known: Iterable[str]) -> str:
     """The message for a name that is not among `known`, with the nearest one that is."""
-    choices = sorted(known)
-    nearest = get_close_matches(str(name), choices, n=1)
-    hint = f"did you mean '{nearest[0]}'?" if nearest else f"choose from {', '.join(choices)}"
-    return f"unknown {kind} '{name}'; {hint}"
+    choices = sorted(map(str, known))
+    if nearest := get_close_matches(str(name), choices, n=1):
+        return f"unknown {kind} '{name}'; did you mean '{nearest[0]}'?"
+    return f"unknown {kind} '{name}'; " + (f"choose from {', '.join(choices)}." if choices else "there are none.")

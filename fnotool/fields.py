@@ -13,6 +13,7 @@ from fnotool.config.schema import Settings
 from fnotool.errors import UserError
 
 _VALUES_PER_READ = 2**24
+_FRAMES_HASHED = 3
 
 
 @dataclass(frozen=True)
@@ -26,9 +27,11 @@ class LazyArray:
     def of(cls, array: np.ndarray) -> "LazyArray":
         return cls(array.shape, array.__getitem__)
 
-
-def _as_slice(rows: range) -> slice:
-    return slice(rows.start, rows.stop)
+    def take(self, rows: Sequence[int]) -> np.ndarray:
+        """The samples `rows`, of which there is at least one. Each consecutive run of them is one read."""
+        runs = np.split(rows, np.flatnonzero(np.diff(rows) != 1) + 1)
+        parts = [self.read(slice(int(run[0]), int(run[-1]) + 1)) for run in runs]
+        return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
 
 def describe_grid(grid: Sequence[int]) -> str:
@@ -98,11 +101,21 @@ class FieldSet:
 
         return replace(self._mapped(thin), axes=self.axes and tuple(axis[::stride] for axis in self.axes))
 
-    def select(self, rows: range) -> "FieldSet":
-        """Only the consecutive samples `rows`."""
+    def every(self, stride: int) -> "FieldSet":
+        """Every `stride`-th frame."""
+
+        def thin(array: LazyArray) -> LazyArray:
+            shape = (self.samples, len(range(0, self.frames, stride)), *self.grid)
+            return LazyArray(shape, lambda rows: array.read(rows)[:, ::stride])
+
+        evolving = {name: thin(array) for name, array in self.evolving.items()}
+        return replace(self, evolving=evolving, times=None if self.times is None else self.times[::stride])
+
+    def select(self, rows: Sequence[int]) -> "FieldSet":
+        """Only the samples `rows`."""
 
         def cut(array: LazyArray) -> LazyArray:
-            return LazyArray((len(rows), *array.shape[1:]), lambda part: array.read(_as_slice(rows[part])))
+            return LazyArray((len(rows), *array.shape[1:]), lambda part: array.take(rows[part]))
 
         return self._mapped(cut)
 
@@ -113,7 +126,7 @@ class FieldSet:
             constant={name: change(array) for name, array in self.constant.items()},
         )
 
-    def read(self, names: Sequence[str], rows: range, frames: int) -> Tensor:
+    def read(self, names: Sequence[str], rows: Sequence[int], frames: int) -> Tensor:
         """float32 (N, frames, C, *grid): the first `frames` frames, where a constant field has just one."""
         values = np.empty((len(rows), frames, len(names), *self.grid), np.float32)
         chunk = max(1, _VALUES_PER_READ // int(np.prod(self._shape[1:])))
@@ -121,7 +134,7 @@ class FieldSet:
             for start in range(0, len(rows), chunk):
                 part = rows[start : start + chunk]
                 block = values[start : start + chunk, :, channel]
-                stored = (self.evolving | self.constant)[name].read(_as_slice(part))
+                stored = (self.evolving | self.constant)[name].take(part)
                 with np.errstate(over="ignore"):
                     block[...] = stored[:, :frames] if name in self.evolving else stored[:, None]
                 finite = np.isfinite(block).reshape(len(part), -1).all(1)
@@ -129,6 +142,15 @@ class FieldSet:
                     sample = part[int(finite.argmin())]
                     raise UserError(f"{self.source}: field '{name}' is NaN or infinite in sample {sample}")
         return torch.from_numpy(values)
+
+    def fingerprints(self) -> list[bytes]:
+        """A hash of each sample's constant fields and first frames, which fix the rest."""
+        hashes = []
+        for row in range(self.samples):
+            digest = hashlib.sha256(self.read(list(self.constant), [row], 1).numpy())
+            digest.update(self.read(list(self.evolving), [row], min(self.frames, _FRAMES_HASHED)).numpy())
+            hashes.append(digest.digest())
+        return hashes
 
 
 class Problem(Settings):
@@ -141,6 +163,7 @@ class Problem(Settings):
     horizon: PositiveInt
     grid: tuple[PositiveInt, ...]
     periodic: tuple[bool, ...]
+    frame_stride: PositiveInt = 1  # One step spans this many frames of the data.
     time_step: float | None = None
     parameters: dict[str, float] = {}  # noqa: RUF012 (pydantic copies defaults)
 
@@ -156,18 +179,13 @@ class Samples:
     frames: Tensor
     inputs: Tensor
     source: str
-    rows: range
+    rows: Sequence[int]
 
     def __len__(self) -> int:
         return len(self.inputs)
 
     def __getitem__(self, part: slice) -> "Samples":
         return Samples(self.frames[part], self.inputs[part], self.source, self.rows[part])
-
-    def fingerprints(self) -> list[bytes]:
-        """A hash of each sample's inputs and first frame, which fix the rest."""
-        starts = torch.cat([self.inputs, self.frames[:, 0]], dim=1)
-        return [hashlib.sha256(start.numpy()).digest() for start in starts]
 
     def require_nonzero(self, frames: slice) -> None:
         """A relative error divides by the size of the truth, so one of zero must not reach it."""

@@ -26,6 +26,13 @@ def check_output(path: Path, overwrite: bool, inputs: Iterable[Path] = ()) -> No
         raise UserError(f"{path} exists; pass --overwrite to replace it, or choose another output with -o")
 
 
+def move_into_place(scratch: Path, path: Path) -> None:
+    """Rename a finished file, once its bytes are on the disk."""
+    with scratch.open("rb+") as written:
+        os.fsync(written.fileno())
+    scratch.replace(path)
+
+
 @contextmanager
 def atomic(path: Path) -> Iterator[Path]:
     """Give a scratch path that becomes `path` if the block succeeds, and is removed if it fails."""
@@ -33,9 +40,7 @@ def atomic(path: Path) -> Iterator[Path]:
     scratch = path.with_name(f".fnotool-{uuid4().hex}.partial")
     try:
         yield scratch
-        with scratch.open("rb+") as written:
-            os.fsync(written.fileno())
-        scratch.replace(path)
+        move_into_place(scratch, path)
     finally:
         scratch.unlink(missing_ok=True)
 

@@ -1,14 +1,12 @@
-extends: parts/navier-stokes-paper
+extends: [parts/navier-stokes, parts/dsfno]
 
 about:
-  summary: DSFNO on Navier-Stokes at viscosity 1e-3, as its authors released it.
-  source: DSFNO paper, Table 1
+  summary: DSFNO on Navier-Stokes at viscosity 1e-3.
+  quoted: 0.562 ± 0.039%
   cost: 3 V100 hours (quoted)
 
-model:
-  name: fno
-  width: 20
-  modes: 12
-  depth: 4
-  dynamic: [-1]
-  normalize: false
+variants:
+  dynamic-only:
+    about: {source: "DSFNO paper, Table 4", quoted: 0.679 ± 0.029%}
+  interaction-only:
+    about: {source: "DSFNO paper, Table 4", quoted: 0.704 ± 0.027%}

@@ -1,10 +1,6 @@
-extends: dsfno-navier-stokes
+extends: [parts/navier-stokes, parts/fno]
 
 about:
-  summary: The paper's FNO baseline on Navier-Stokes at viscosity 1e-3.
+  summary: FNO on Navier-Stokes at viscosity 1e-3.
+  quoted: 0.795 ± 0.071%
   cost: 2.6 V100 hours (quoted)
-
-model:
-  dynamic: []
-  weights: corners
-  coordinates: linear

@@ -3,7 +3,7 @@ extends: parts/fast-recipe
 about:
   summary: The bundled Navier-Stokes surrogate (viscosity 1e-3), a DSFNO that steps from one frame.
   source: fnotool's recipe
-  cost: 10 CPU minutes
+  cost: 10 minutes
 
 data:
   pde: {name: navier-stokes, viscosity: 1.0e-3, grid: 64, frames: 50}
@@ -19,7 +19,7 @@ task:
   symmetries: true
   stages:
     - {begin: 0, unroll: 1, grid: 32}
-    - {begin: 0.6, unroll: 4, grid: 32, batch_size: 8}
+    - {begin: 0.6, unroll: 4, grid: 32, batch_size: 4}
 
 model:
   width: 20
@@ -29,4 +29,5 @@ model:
 
 train:
   minutes: 10
-  batch_size: 16
+  batch_size: 8
+  lr: 7.0e-3

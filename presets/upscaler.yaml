@@ -1,7 +1,7 @@
 about:
   summary: The bundled upscaler, a compact DiffFNO. Needs --data, a folder of pictures.
   source: fnotool's recipe
-  cost: 1 CPU hour
+  cost: 40 core-minutes
 
 data:
   validation: 12
@@ -26,7 +26,7 @@ model:
   time_frequencies: 16
 
 train:
-  epochs: 12
+  epochs: 8
   batch_size: 16
   optimizer: soap
   lr: 2.0e-3

@@ -17,7 +17,7 @@ app = typer.Typer(no_args_is_help=True, help="Make simulation data.")
 @app.command()
 def generate(
     context: typer.Context,
-    name: Annotated[str, typer.Argument(metavar="PDE", help="navier-stokes")],
+    name: Annotated[str, typer.Argument(metavar="PDE", help="navier-stokes, darcy or shallow-water")],
     output: Annotated[Path, typer.Option("-o", "--output", help="The .h5 file to write.")],
     samples: Annotated[int | None, typer.Option(min=1, help="Default: 1000, or all of --initial.")] = None,
     seed: options.Seed = 0,
@@ -27,7 +27,7 @@ def generate(
     device: options.Device = None,
     threads: options.Threads = None,
 ) -> None:
-    """Solve an equation from random initial states, or from yours."""
+    """Solve an equation from random initial states, or from yours. After an interruption, run it again."""
     if output.suffix.lower() not in (".h5", ".hdf5"):
         raise UsageError(f"the output is HDF5, so its name must end in .h5: {output}")
     check_output(output, overwrite, [initial] if initial else [])
@@ -40,7 +40,7 @@ def generate(
     if name not in PDES:
         raise UserError(unknown("PDE", name, PDES))
     pde = parse(PDES[name], parse_overrides(assignments or []), name)
-    states = workflow.read_initial(initial) if initial else None
+    states = workflow.read_initial(initial, pde) if initial else None
     if states is not None and samples and samples > len(states):
         raise UserError(f"--samples is {samples}, but {initial} holds {len(states)} initial states")
     samples = samples or (1000 if states is None else len(states))

@@ -1,5 +1,6 @@
 """Finding, reading and overriding YAML presets. Gives plain dicts, and needs no torch."""
 
+import re
 from collections.abc import Iterable
 from functools import reduce
 from pathlib import Path
@@ -43,10 +44,27 @@ def _find(name: str, beside: Path) -> Path:
     raise UserError(unknown("preset", name, preset_names()))
 
 
-def read_preset(name: str, beside: Path = Path(), _children: tuple[Path, ...] = ()) -> Tree:
-    """A bundled preset or a YAML file, merged over the presets that it `extends`."""
+def read_preset(name: str) -> Tree:
+    """The settings of a bundled preset or a YAML file. `NAME+A+B` applies its variants A and B, in that order."""
+    tree = _read(name, Path(), ())
+    tree.pop("variants", None)
+    return tree
+
+
+def read_variants(name: str) -> dict[str, Tree]:
+    return _read(name, Path(), ()).get("variants", {})
+
+
+def _read(name: str, beside: Path, children: tuple[Path, ...]) -> Tree:
+    """Merged over the presets that it `extends`, whose variants it inherits."""
+    if (found := re.fullmatch(r"(.+)\+([\w-]+)", name)) and not (beside / name).is_file():
+        tree = _read(found[1], beside, children)
+        variants = tree.get("variants", {})
+        if found[2] not in variants:
+            raise UserError(f"preset {found[1]}: {unknown('variant', found[2], variants)}")
+        return merge(tree, variants[found[2]])
     path = _find(name, beside)
-    if path.resolve() in _children:
+    if path.resolve() in children:
         raise UserError(f"{path} extends itself")
     try:
         with path.open("rb") as stream:
@@ -55,9 +73,12 @@ def read_preset(name: str, beside: Path = Path(), _children: tuple[Path, ...] = 
         raise UserError(f"{path} is not valid YAML: {error}") from None
     if not isinstance(tree, dict):
         raise UserError(f"{path} is not a preset: it should hold sections such as `model:` and `train:`")
+    variants = tree.get("variants", {})
+    if not (isinstance(variants, dict) and all(isinstance(changes, dict) for changes in variants.values())):
+        raise UserError(f"{path}: `variants` must give each name its sections, such as `model:`")
     extends = tree.pop("extends", [])
     names = extends if isinstance(extends, list) else [extends]
-    parents = [read_preset(str(parent), path.parent, (*_children, path.resolve())) for parent in names]
+    parents = [_read(str(parent), path.parent, (*children, path.resolve())) for parent in names]
     return reduce(merge, [*parents, tree], {})
 
 

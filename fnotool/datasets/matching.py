@@ -1,6 +1,7 @@
 """Relating the fields in a file to a surrogate's problem."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
@@ -47,7 +48,7 @@ class Match:
     inputs: list[str]
     outputs: list[str]
 
-    def read(self, rows: range, frames: int | None = None) -> Samples:
+    def read(self, rows: Sequence[int], frames: int | None = None) -> Samples:
         """At most the first `frames` frames of each of `rows`."""
         frames = min(frames or self.fields.frames, self.fields.frames)
         inputs = self.fields.read(self.inputs, rows, 1)[:, 0]
@@ -65,6 +66,7 @@ def match(problem: Problem, fields: FieldSet) -> Match:
         unsolved = len(constant) == len(problem.inputs) and not set(constant) & set(problem.outputs)
         names = _pair(problem.inputs + (() if unsolved else problem.outputs), constant, "fields", source)
         return Match(fields, names[: len(problem.inputs)], names[len(problem.inputs) :])
+    fields = fields.every(problem.frame_stride)
     if problem.time_step and fields.time_step and not math.isclose(problem.time_step, fields.time_step, rel_tol=0.01):
         raise UserError(
             f"the model steps {problem.time_step:g} at a time, but the frames of {source} are "

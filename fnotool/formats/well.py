@@ -15,6 +15,7 @@ from fnotool.fields import FieldSet, LazyArray
 from fnotool.files import atomic
 
 FORMAT_VERSION = 1
+UNFINISHED = "fnotool_samples_done"  # Only a file that is still being filled has this entry.
 _AXES = ("x", "y", "z")
 _GROUPS = ("t0_fields", "t1_fields", "t2_fields")
 
@@ -111,6 +112,8 @@ def read_well(path: Path) -> FieldSet:
         raise UserError(
             f"{source} has format version {version}, and this fnotool reads up to {FORMAT_VERSION}; upgrade fnotool"
         )
+    if UNFINISHED in file:
+        raise UserError(f"{source} is unfinished; run the command that was making it again")
     names = _strings(file["dimensions"].attrs["spatial_dims"])
     axes = tuple(_coordinate(file["dimensions"][name]) for name in names)
     times = _coordinate(file["dimensions/time"])

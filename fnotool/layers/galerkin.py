@@ -1,8 +1,10 @@
 """Galerkin attention (Cao, 2021), and the AttnNO layer that DiffFNO builds on it."""
 
+import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from fnotool.errors import UserError
 from fnotool.layers.encoders import conv3x3
 from fnotool.tiling import CELL
 
@@ -25,25 +27,43 @@ def _neighbourhood_mean(x: Tensor) -> Tensor:
 
 
 class GalerkinAttention(nn.Module):
-    """`Q (LN(K)^T LN(V)) / n` with one head, on (B, C, H, W).
+    """`Q (LN(K)^T LN(V)) / n` in each head, over the n points of (B, n, C)."""
+
+    def __init__(self, width: int, heads: int = 1) -> None:
+        super().__init__()
+        if width % heads:
+            raise UserError(f"model.width ({width}) must be a multiple of model.heads ({heads})")
+        self.heads = heads
+        self.query, self.key, self.value = (nn.Linear(width, width) for _ in range(3))
+        self.key_norm, self.value_norm = nn.LayerNorm(width // heads), nn.LayerNorm(width // heads)
+
+    def project(self, points: Tensor) -> list[Tensor]:
+        """(..., C) -> the queries, keys and values, each (..., heads, C / heads)."""
+        q, k, v = (linear(points).unflatten(-1, (self.heads, -1)) for linear in (self.query, self.key, self.value))
+        return [q, self.key_norm(k), self.value_norm(v)]
+
+    def forward(self, points: Tensor, coordinates: Tensor | None = None) -> Tensor:
+        """`coordinates` (n, axes) are appended in each head, which widens the result by `heads * axes`."""
+        parts = [x.transpose(1, 2) for x in self.project(points)]
+        if coordinates is not None:
+            parts = [torch.cat([x, coordinates.expand(*x.shape[:2], -1, -1)], dim=3) for x in parts]
+        q, k, v = parts
+        return (q @ (k.mT @ v / points.shape[1])).transpose(1, 2).flatten(2)
+
+
+class LocalGalerkinAttention(GalerkinAttention):
+    """DiffFNO's attention, with one head, on (B, C, H, W).
 
     Departure from the paper: the n pixels are those of the 3x3 cells around the query's own cell and not the
     whole picture, so that tiles agree.
     """
 
-    def __init__(self, width: int) -> None:
-        super().__init__()
-        self.query, self.key, self.value = (nn.Linear(width, width) for _ in range(3))
-        self.key_norm, self.value_norm = nn.LayerNorm(width), nn.LayerNorm(width)
-
-    def forward(self, v: Tensor) -> Tensor:
-        points = v.permute(0, 2, 3, 1)
-        keys = _to_cells(self.key_norm(self.key(points)))
-        values = _to_cells(self.value_norm(self.value(points)))
+    def forward(self, v: Tensor) -> Tensor:  # type: ignore[override]
+        queries, keys, values = (_to_cells(x.flatten(3)) for x in self.project(v.permute(0, 2, 3, 1)))
         counts = _to_cells(self.query.weight.new_ones(1, *v.shape[2:], 1)).sum(3, keepdim=True)
         sums = _neighbourhood_mean(keys.mT @ values)
         moments = sums / _neighbourhood_mean(counts).to(sums.dtype)
-        return _from_cells(_to_cells(self.query(points)) @ moments, *v.shape[2:]).permute(0, 3, 1, 2)
+        return _from_cells(queries @ moments, *v.shape[2:]).permute(0, 3, 1, 2)
 
 
 class AttentionLayer(nn.Module):
@@ -51,7 +71,7 @@ class AttentionLayer(nn.Module):
 
     def __init__(self, width: int) -> None:
         super().__init__()
-        self.attention = GalerkinAttention(width)
+        self.attention = LocalGalerkinAttention(width)
         # The moments have entries of order 1, so full-size queries would swamp the residual stream.
         for parameter in self.attention.query.parameters():
             parameter.data /= width

@@ -24,3 +24,8 @@ class Pointwise(nn.Linear):
         """The spectrum of this map's output, from that of its input. Far cheaper, since few modes are kept."""
         mixed = spectrum @ self.weight.T.to(spectrum.dtype)
         return mixed if self.bias is None else mixed + basis.constant * self.bias
+
+
+def perceptron(before: int, hidden: int, after: int, activation: nn.Module) -> nn.Sequential:
+    """(..., before) -> (..., after)."""
+    return nn.Sequential(nn.Linear(before, hidden), activation, nn.Linear(hidden, after))

@@ -5,6 +5,8 @@ into complex matrices, once for as many calls as the caller likes, and nothing i
 """
 
 import math
+from functools import reduce
+from typing import Literal
 
 import torch
 from torch import Tensor, nn
@@ -91,6 +93,10 @@ class StaticKernel(nn.Module):
         return basis.inverse(self.convolve(basis.forward(field), self.assemble()))
 
 
+Mixing = Literal["factored", "dense", "none"]
+"""How the generator mixes modes: along each axis in turn, by one matrix over all of them, or not at all."""
+
+
 class DynamicKernel(StaticKernel):
     """DSFNO's convolution, as its authors released it: `Z (1 + G)` with `Z = V R` and `G = (A^T Z D) S`.
 
@@ -99,14 +105,15 @@ class DynamicKernel(StaticKernel):
     that grid and the same function on every other.
     """
 
-    def __init__(self, width: int, modes: Shape, gain: float) -> None:
+    def __init__(self, width: int, modes: Shape, gain: float, mixing: Mixing = "factored") -> None:
         super().__init__(width, modes)
         self.gain = gain
         self.generator = SymmetricWeight(width, modes)
-        self.factors = nn.ParameterList(
-            torch.rand(2, width, len(frequencies), len(frequencies)) / k
-            for frequencies, k in zip(wavenumbers(modes), modes)
-        )
+        factors = [torch.rand(2, width, len(p), len(p)) / k for p, k in zip(wavenumbers(modes), modes)]
+        if mixing == "dense":  # It starts as the map that the factors would be.
+            dense = torch.stack([reduce(torch.kron, channel) for channel in zip(*(torch.complex(*f) for f in factors))])
+            factors = [torch.stack([dense.real, dense.imag])]
+        self.factors = nn.ParameterList([] if mixing == "none" else factors)
 
     def assemble(self) -> list[Tensor]:
         return [
@@ -118,6 +125,8 @@ class DynamicKernel(StaticKernel):
     def _gate(self, product: Tensor, weights: list[Tensor]) -> Tensor:
         """G, from Z."""
         _, generator, *factors = weights
+        if not factors:
+            return product @ generator
         mixed = product.movedim(-1, 0).contiguous()  # (C, *band, B)
         for factor in factors:  # Each mixes the first axis of the band and leaves it last.
             mixed = mixed.view(*factor.shape[:2], -1).mT @ factor
@@ -131,3 +140,18 @@ class DynamicKernel(StaticKernel):
     def effective_kernel(self, spectrum: Tensor) -> Tensor:
         weights = self.assemble()
         return super().effective_kernel(spectrum) * (1 + self._gate(spectrum @ weights[0], weights)).unsqueeze(-2)
+
+
+class InteractionKernel(DynamicKernel):
+    """The ablation in which modes interact but nothing depends on the input: `Z + G`, which is linear."""
+
+    def __init__(self, width: int, modes: Shape, mixing: Mixing = "factored") -> None:
+        super().__init__(width, modes, 1.0, mixing)
+
+    def convolve(self, spectrum: Tensor, weights: list[Tensor]) -> Tensor:
+        product = spectrum @ weights[0]
+        return product + self._gate(product, weights)
+
+    def effective_kernel(self, spectrum: Tensor) -> Tensor:
+        """R alone, since the rest moves energy between modes and so is no convolution."""
+        return StaticKernel.effective_kernel(self, spectrum)

@@ -4,6 +4,13 @@ from typing import Annotated
 
 from fnotool.config.schema import Settings, by_name
 from fnotool.fields import Problem
+from fnotool.models.baselines.cno import CNOConfig
+from fnotool.models.baselines.deeponet import DeepONetConfig
+from fnotool.models.baselines.ffno import FFNOConfig
+from fnotool.models.baselines.galerkin_transformer import GalerkinTransformerConfig
+from fnotool.models.baselines.gno import GNOConfig
+from fnotool.models.baselines.ono import ONOConfig
+from fnotool.models.baselines.unet import UNetConfig
 from fnotool.models.difffno import DiffFNO, DiffFNOConfig
 from fnotool.models.fno import FNOConfig
 from fnotool.models.network import NetworkConfig
@@ -11,6 +18,13 @@ from fnotool.models.surrogate import Surrogate
 
 MODELS: dict[str, type[Settings]] = {
     "fno": FNOConfig,
+    "ffno": FFNOConfig,
+    "unet": UNetConfig,
+    "cno": CNOConfig,
+    "deeponet": DeepONetConfig,
+    "gno": GNOConfig,
+    "gt": GalerkinTransformerConfig,
+    "ono": ONOConfig,
     "difffno": DiffFNOConfig,
 }
 

@@ -7,13 +7,13 @@ from typing import Literal, Self
 
 from pydantic import NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 from torch import Tensor, nn
-from torch.nn import functional as F
 
 from fnotool.errors import UserError
 from fnotool.fields import Problem
 from fnotool.layers.fourier_blocks import FourierBlock, PaperBlock, ResidualBlock
+from fnotool.layers.padding import WallPadding, fit
 from fnotool.layers.pointwise import Pointwise
-from fnotool.layers.spectral_kernels import DynamicKernel, StaticKernel
+from fnotool.layers.spectral_kernels import DynamicKernel, InteractionKernel, Mixing, StaticKernel
 from fnotool.models.network import Network, NetworkConfig
 
 
@@ -26,6 +26,8 @@ class FNOConfig(NetworkConfig):
     depth: PositiveInt = 4
     dynamic: tuple[int, ...] = ()  # Layers, counted from 0, or from -1 for the last.
     dynamic_gain: PositiveFloat | None = None  # None is the authors': the number of points of the training grid.
+    mode_mixing: Mixing = "factored"
+    input_dependent: bool = True  # Off, the dynamic layers keep only their mixing of modes.
     weights: Literal["symmetric", "corners"] = "symmetric"
     block: Literal["paper", "product", "gated"] = "paper"
     norm: bool = True
@@ -50,15 +52,18 @@ class FNO(Network):
         modes = (config.modes,) * dimensions if isinstance(config.modes, int) else config.modes
         if len(modes) != dimensions:
             raise UserError(f"model.modes has {len(modes)} entries, but the data has {dimensions} grid axes")
-        self._padding_shares = [0 if wraps else config.padding / n for n, wraps in zip(problem.grid, problem.periodic)]
-        points = math.prod(n + padding for n, padding in zip(problem.grid, self._padding(problem.grid)))
+        self.memory = max(1.0, width * config.depth / 80)
+        self._padding = WallPadding(config.padding, problem.grid, problem.periodic)
+        gain = config.dynamic_gain or math.prod(self._padding.padded(problem.grid))
         dynamic = {layer % config.depth for layer in config.dynamic}
 
         def block(layer: int) -> FourierBlock:
-            if layer in dynamic:
-                kernel: StaticKernel = DynamicKernel(width, modes, config.dynamic_gain or points)
-            else:
+            if layer not in dynamic:
                 kernel = StaticKernel(width, modes, config.weights == "symmetric")
+            elif config.input_dependent:
+                kernel = DynamicKernel(width, modes, gain, config.mode_mixing)
+            else:
+                kernel = InteractionKernel(width, modes, config.mode_mixing)
             if config.block == "paper":
                 return PaperBlock(width, kernel, config.norm, last=layer == config.depth - 1)
             return ResidualBlock(width, kernel, gated=config.block == "gated")
@@ -72,10 +77,6 @@ class FNO(Network):
             for parameter in self.out.parameters():
                 nn.init.zeros_(parameter)
 
-    def _padding(self, grid: tuple[int, ...]) -> list[int]:
-        """Zeros to add at the end of each walled axis. They take the same share of the domain on every grid."""
-        return [round(share * size) for share, size in zip(self._padding_shares, grid)]
-
     def _assemble(self) -> list[list[Tensor]]:
         return [block.kernel.assemble() for block in self.blocks if isinstance(block, FourierBlock)]
 
@@ -83,13 +84,7 @@ class FNO(Network):
         return partial(self, weights=self._assemble())
 
     def forward(self, x: Tensor, weights: list[list[Tensor]] | None = None) -> Tensor:
-        grid = tuple(x.shape[2:])
-        padding = [side for points in reversed(self._padding(grid)) for side in (0, points)]
-        v = self.lift(x)
-        if any(padding):
-            v = F.pad(v, padding)
+        v = self._padding.add(self.lift(x))
         for block, kernel_weights in zip(self.blocks, weights or self._assemble()):
             v = block(v, kernel_weights)
-        if any(padding):
-            v = F.pad(v, [-side for side in padding])
-        return self.out(self.head(v))
+        return self.out(self.head(fit(v, tuple(x.shape[2:]))))

@@ -2,16 +2,22 @@
 
 from abc import abstractmethod
 from collections.abc import Callable
-from typing import Literal
+from typing import ClassVar, Literal
 
 from torch import Tensor, nn
 
 from fnotool.config.schema import Settings
-from fnotool.fields import Problem
+from fnotool.errors import UserError
+from fnotool.fields import Problem, describe_grid
+from fnotool.layers.positions import Coordinates
 
 
 class Network(nn.Module):
     """Maps (B, C_in, *grid) to (B, C_out, *grid), in normalised units."""
+
+    any_grid: ClassVar[bool] = True  # False where the weights are tied to the training grid's spacing.
+    batch_statistics: ClassVar[bool] = False  # True where, in training, a sample's output depends on its batch.
+    memory: float = 1.0  # Activations for one grid point, as a multiple of those of the paper's FNO.
 
     def bind(self) -> Callable[[Tensor], Tensor]:
         """This network at its present weights, with any work done that the steps of a rollout can share."""
@@ -22,10 +28,17 @@ class NetworkConfig(Settings):
     """A network, and the settings of the `Surrogate` around it."""
 
     name: str
-    normalize: bool = True
+    normalize: Literal["none", "field", "point"] = "field"
     increment: bool = False
-    coordinates: Literal["none", "linear", "natural"] = "none"
+    coordinates: Coordinates = "none"
     waves: tuple[tuple[int, ...], ...] = ()
 
     @abstractmethod
     def build(self, channels_in: int, problem: Problem) -> Network: ...
+
+    def require_plane(self, problem: Problem, least: int = 1) -> None:
+        if len(problem.grid) != 2 or min(problem.grid) < least:
+            raise UserError(
+                f"the model '{self.name}' needs a 2-D grid with at least {least} points a side, "
+                f"not {describe_grid(problem.grid)}"
+            )

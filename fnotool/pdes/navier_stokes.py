@@ -8,7 +8,7 @@ pseudo-spectral with fourth-order integrating-factor steps, and takes the grid a
 """
 
 import math
-from typing import Literal
+from typing import ClassVar, Literal
 
 import numpy as np
 import torch
@@ -17,13 +17,16 @@ from torch import Tensor
 
 from fnotool.errors import UserError
 from fnotool.formats.well import Layout
-from fnotool.pdes.pde import PDE
+from fnotool.pdes.pde import PDE, Stream
 from fnotool.pdes.random_field import periodic_field
 from fnotool.spectral import fft_wavenumbers, resize
 
 _INITIAL_GRID = 256
 _COURANT = 2.0  # Of the fastest kept wave; RK4 is stable up to 2.8.
-_MOST_STEPS = 100_000  # For one frame.
+_MOST_STEPS = 100_000  # For one unit of time.
+_GRIDS = (1e-3, 48), (3e-4, 96), (1e-4, 128), (0, 256)  # The first to try, from each viscosity up.
+_FINEST_GRID = 1024
+_TAIL, _TAIL_REFUSED = 4e-3, 5e-2  # Limits of `Solver.tail`: on a grid that is chosen, and on one that the user sets.
 
 
 class Solver:
@@ -35,6 +38,7 @@ class Solver:
         kx, ky = (2 * math.pi * k for k in fft_wavenumbers((size, size)))
         laplacian = kx**2 + ky**2
         kept = (kx.abs() < 2 * math.pi * size / 3) & (ky < 2 * math.pi * size / 3)
+        self._outermost = (kept & (torch.maximum(kx.abs(), ky) > 2 * math.pi * size / 4)).to(like)
         self._decay_rate = viscosity * laplacian
         self._to_velocity = (1j * torch.stack([ky, -kx]) / laplacian.clamp_min(1)).to(self._complex)
         # Basdevant's form, which takes four transforms: u . grad w = (dxx - dyy)(u v) + dxy (v^2 - u^2).
@@ -46,6 +50,11 @@ class Solver:
     def velocity(self, w_hat: Tensor) -> Tensor:
         """(B, 2, size, size)."""
         return torch.fft.irfft2(w_hat[:, None] * self._to_velocity, s=(self.size, self.size))
+
+    def tail(self, w_hat: Tensor) -> Tensor:
+        """The share of each sample's norm in the outer quarter of the kept band, which is large on too coarse a grid."""
+        size = w_hat.abs()
+        return (size * self._outermost).flatten(1).norm(dim=1) / size.flatten(1).norm(dim=1).clamp_min(1e-30)
 
     def _tendency(self, w_hat: Tensor) -> Tensor:
         """All of dw/dt but diffusion."""
@@ -70,7 +79,8 @@ class NavierStokes(PDE):
     """Frames are at t = 1, 2, ... times `time_step`; the initial state is not among them."""
 
     name: Literal["navier-stokes"] = "navier-stokes"
-    viscosity: float = Field(1e-3, ge=1e-5)
+    samples_per_thread: ClassVar[int] = 16
+    viscosity: PositiveFloat = 1e-3
     grid: int = Field(64, ge=4, le=1024)
     frames: PositiveInt = 50
     time_step: PositiveFloat = 1.0
@@ -87,44 +97,62 @@ class NavierStokes(PDE):
             parameters={"viscosity": self.viscosity},
         )
 
-    def initial(self, rng: np.random.Generator) -> np.ndarray:
+    def initial(self, rng: np.random.Generator, stream: Stream = Stream.EXPORTED) -> np.ndarray:
         return periodic_field(_INITIAL_GRID, alpha=2.5, tau=7, rng=rng)
 
-    def resolution(self) -> tuple[int, float]:
-        """The solver's grid and its longest step."""
-        size, step = next(
-            (size, step)
-            for least, size, step in ((1e-3, 48, 0.2), (3e-4, 96, 0.1), (1e-4, 128, 0.1), (0, 256, 0.1))
-            if self.viscosity >= least
-        )
-        return self.solver_grid or size, self.solver_step or step
-
     def solve(self, initial: Tensor) -> dict[str, Tensor]:
-        size, longest = self.resolution()
-        solver = Solver(size, self.viscosity, initial)
-        w_hat = torch.fft.rfft2(resize(initial[:, None], (size, size))[:, 0])
-        frames = []
-        for _ in range(self.frames):
-            steps = self._steps(solver.velocity(w_hat), longest)
-            for count in steps.unique().tolist():
-                w_hat[steps == count] = solver.advance(w_hat[steps == count], self.time_step, count)
-            frames.append(self._record(torch.fft.irfft2(w_hat, s=(size, size))))
-        vorticity = torch.stack(frames, dim=1)
-        if not vorticity.isfinite().all():
-            raise UserError("the Navier-Stokes solver became unstable; set a smaller solver_step")
-        return {"vorticity": vorticity}
+        size = next(size for least, size in _GRIDS if self.viscosity >= least)
+        return {"vorticity": self._solve_from(initial, self.solver_grid or size)}
 
-    def _steps(self, velocity: Tensor, longest: float) -> Tensor:
-        """How many steps each sample needs for its next frame: a multiple of the usual number."""
-        usual = math.ceil(round(self.time_step / longest, 6))
-        fastest_wave = 2 * math.pi * velocity.shape[-1] / 3 * velocity.abs().sum(1).amax((1, 2))
-        steps = usual * (fastest_wave * self.time_step / usual / _COURANT).ceil().clamp_min(1)
-        if not (steps <= _MOST_STEPS).all():
-            raise UserError(
-                f"the Navier-Stokes flow is too fast or unstable: a frame would take over {_MOST_STEPS} steps. "
-                "Use a weaker initial vorticity or a shorter time_step"
-            )
-        return steps.long()
+    def _solve_from(self, initial: Tensor, size: int) -> Tensor:
+        """Samples for which `size` points turn out too few start again on twice as many."""
+        solver = Solver(size, self.viscosity, initial)
+        start = resize(initial[:, None], (size, size))[:, 0]
+        w_hat, rows = torch.fft.rfft2(start), torch.arange(len(initial), device=initial.device)
+        vorticity = initial.new_empty(len(initial), self.frames, self.grid, self.grid)
+        coarse, lost = torch.zeros_like(rows, dtype=torch.bool), self._lost(initial, start)
+        for frame in range(self.frames):
+            tail = torch.maximum(self._advance(solver, w_hat), lost[rows])
+            vorticity[rows, frame] = self._record(torch.fft.irfft2(w_hat, s=(size, size)))
+            resolved = tail <= (_TAIL_REFUSED if self.solver_grid else _TAIL)
+            coarse[rows[~resolved]] = True
+            w_hat, rows = w_hat[resolved], rows[resolved]
+            if self.solver_grid and coarse.any():
+                raise UserError(f"the flow is unstable or unresolved with solver_grid={size}; raise it, or leave it out")
+            if not len(rows):
+                break
+        if coarse.any():
+            if 2 * size > _FINEST_GRID:
+                raise UserError(
+                    f"at viscosity={self.viscosity:g} this flow needs more than {size} points a side; use a higher "
+                    "viscosity, fewer frames or a weaker initial vorticity"
+                )
+            vorticity[coarse] = self._solve_from(initial[coarse], 2 * size)
+        return vorticity
+
+    def _lost(self, initial: Tensor, start: Tensor) -> Tensor:
+        """The share of `initial` that its coarse copy lacks, and that diffusion would have left in the first frame."""
+        whole, held = (x.double().square().mean((1, 2)) for x in (initial, start))
+        decay = math.exp(-self.viscosity * (math.pi * start.shape[-1]) ** 2 * self.time_step)
+        return (decay * ((whole - held).clamp_min(0) / whole.clamp_min(1e-30)).sqrt()).to(initial.dtype)
+
+    def _advance(self, solver: Solver, w_hat: Tensor) -> Tensor:
+        """Move `w_hat` on by one frame in place, choosing the step anew each unit of time. Gives the largest tail."""
+        pieces = math.ceil(self.time_step)
+        duration, tails = self.time_step / pieces, []
+        usual = math.ceil(duration / (self.solver_step or (0.2 if solver.size <= 48 else 0.1)) * (1 - 1e-9))
+        for _ in range(pieces):
+            fastest_wave = 2 * math.pi * solver.size / 3 * solver.velocity(w_hat).abs().sum(1).amax((1, 2))
+            steps = usual * (fastest_wave * duration / usual / _COURANT).ceil().clamp_min(1)
+            if not (steps <= _MOST_STEPS).all():
+                raise UserError(
+                    f"the flow is too fast or unstable: a unit of time would take over {_MOST_STEPS} steps. "
+                    "Use a weaker initial vorticity or a longer solver_step"
+                )
+            for count in steps.unique().tolist():
+                w_hat[steps == count] = solver.advance(w_hat[steps == count], duration, int(count))
+            tails.append(solver.tail(w_hat))
+        return torch.stack(tails).amax(0)
 
     def _record(self, vorticity: Tensor) -> Tensor:
         """The values at the stored grid's points, taken by stride as in the published data."""
@@ -135,7 +163,8 @@ class NavierStokes(PDE):
 
     def symmetry(self, fields: Tensor, rng: np.random.Generator) -> Tensor:
         """The maps that leave the forcing as it is: shifts along its level lines, a mirror and a half turn."""
-        size, shift = self.grid, int(rng.integers(self.grid))
+        size = fields.shape[-1]
+        shift = int(rng.integers(size))
         if size % 2 == 0 and rng.random() < 0.5:
             fields = -fields.mT.roll(size // 2, -2)
         if size % 4 == 0 and rng.random() < 0.5:

@@ -1,6 +1,8 @@
 """What a data generator provides."""
 
 from abc import abstractmethod
+from enum import IntEnum
+from typing import ClassVar
 
 import numpy as np
 from torch import Tensor
@@ -9,22 +11,35 @@ from fnotool.config.schema import Settings
 from fnotool.formats.well import Layout
 
 
+class Stream(IntEnum):
+    """Separate random streams, so that no seed can put training data into a test."""
+
+    EXPORTED = 0
+    TRAINING = 1
+    FRESH = 2
+
+
 class PDE(Settings):
     """An equation with its parameters, a law of initial states, and a solver."""
 
     name: str
+    samples_per_thread: ClassVar[int]  # As many as keep the solver's arrays in the processor's cache.
 
     @abstractmethod
     def layout(self) -> Layout:
         """The fields that `solve` gives."""
 
     @abstractmethod
-    def initial(self, rng: np.random.Generator) -> np.ndarray:
-        """One random initial state, (H, W)."""
+    def initial(self, rng: np.random.Generator, stream: Stream = Stream.EXPORTED) -> np.ndarray:
+        """One random initial state, (H, W). A law with few distinct states keeps some for `Stream.FRESH` alone."""
 
     @abstractmethod
     def solve(self, initial: Tensor) -> dict[str, Tensor]:
         """The fields for initial states (B, H, W). No sample's result depends on the others in its batch."""
+
+    def objection(self, state: np.ndarray) -> str | None:
+        """Why a user's square, finite initial state cannot be solved, if it cannot."""
+        return None
 
     def symmetry(self, fields: Tensor, rng: np.random.Generator) -> Tensor:
         """The fields (..., *grid) of another solution that is as likely as this one."""

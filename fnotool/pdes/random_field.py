@@ -11,3 +11,11 @@ def periodic_field(size: int, alpha: float, tau: float, rng: np.random.Generator
     amplitude[0, 0] = 0
     real, imaginary = rng.standard_normal((2, size, size))
     return fft.ifft2(amplitude * (real + 1j * imaginary), norm="forward").real
+
+
+def walled_field(size: int, alpha: float, tau: float, rng: np.random.Generator) -> np.ndarray:
+    """A zero-mean field (size, size) of covariance `tau^(2 alpha - 2) (-Lap + tau^2)^-alpha`, with no flux at walls."""
+    k = np.arange(size)
+    amplitude = tau ** (alpha - 1) * (np.pi**2 * (k[:, None] ** 2 + k**2) + tau**2) ** (-alpha / 2)
+    amplitude[0, 0] = 0
+    return size * fft.idctn(amplitude * rng.standard_normal((size, size)), norm="ortho")

@@ -1,7 +1,8 @@
-"""Every transform and wavenumber grid: Fourier for periodic fields, cosine for pictures."""
+"""Every transform and wavenumber grid: Fourier for periodic fields, sine for walls, cosine for pictures."""
 
 from fnotool.spectral.cosine import cosine_filter, cosine_frequencies, cosine_low_pass
 from fnotool.spectral.fourier import FourierBasis, fft_wavenumbers, fourier_basis, resize, wavenumbers
+from fnotool.spectral.sine import poisson_solver
 
 __all__ = [
     "FourierBasis",
@@ -10,6 +11,7 @@ __all__ = [
     "cosine_low_pass",
     "fft_wavenumbers",
     "fourier_basis",
+    "poisson_solver",
     "resize",
     "wavenumbers",
 ]

@@ -16,7 +16,7 @@ _POINTS_PER_BATCH = {"cpu": 2**15}  # Small enough for a layer's activations to 
 
 def batch_size(model: Surrogate, grid: tuple[int, ...]) -> int:
     """How many samples to run at once outside training."""
-    return max(1, _POINTS_PER_BATCH.get(device_of(model).type, 2**21) // math.prod(grid))
+    return max(1, int(_POINTS_PER_BATCH.get(device_of(model).type, 2**21) / math.prod(grid) / model.network.memory**0.5))
 
 
 class Errors:
@@ -57,6 +57,9 @@ def predictions(model: Surrogate, batch: Samples, start: int) -> Iterator[Tensor
 def describe_protocol(model: Surrogate, start: int, steps: int) -> str:
     if model.problem.steady:
         return "relative L2 of the whole field, mean over samples"
+    stride = model.problem.frame_stride
+    if stride > 1:
+        return f"relative L2 of {steps} leaps of {stride} frames from frame {(start - 1) * stride}, mean over samples"
     return f"relative L2 of the whole trajectory, {steps} steps from frame {start}, mean over samples"
 
 

@@ -21,7 +21,8 @@ from fnotool.tasks.task import Loss, Step
 Symmetry = Callable[[Tensor, np.random.Generator], Tensor]
 """Maps the fields (..., *grid) of one solution to those of another, chosen at random."""
 
-# Grid points times steps whose activations are held at once. A larger batch is split, which changes no gradient.
+# Grid points times steps whose activations are held at once. A larger batch is split, or where that would
+# change its gradient, recomputed step by step.
 _POINT_STEPS = {"cpu": 2**20}
 
 
@@ -43,6 +44,7 @@ class FieldTaskConfig(Settings):
     history: PositiveInt = 1
     start: PositiveInt | None = None
     horizon: PositiveInt | None = None
+    frame_stride: PositiveInt = 1  # Use only every such frame. The other counts are of the frames that are used.
     loss: Literal["relative", "standardized"] = "relative"
     stages: tuple[Stage, ...] = ()
     symmetries: bool = False
@@ -101,10 +103,13 @@ class FieldTask:
         windows, inputs = self._draw(step)
         history = self.model.problem.history
         steps = windows.shape[1] - history
-        work = len(windows) * steps * math.prod(windows.shape[3:])
-        parts = min(len(windows), math.ceil(work / _POINT_STEPS.get(windows.device.type, 2**23)))
+        network, room = self.model.network, _POINT_STEPS.get(windows.device.type, 2**23)
+        needed = math.ceil(len(windows) * steps * math.prod(windows.shape[3:]) * network.memory / room)
+        parts = 1 if network.batch_statistics else min(len(windows), needed)
+        recompute = steps > 1 and needed > 4 * parts
         for window, constants in zip(windows.tensor_split(parts), inputs.tensor_split(parts)):
-            errors = self._errors(self.model.unroll(window[:, :history], constants, steps), window[:, history:])
+            prediction = self.model.unroll(window[:, :history], constants, steps, recompute)
+            errors = self._errors(prediction, window[:, history:])
             yield Loss(errors.sum(), errors.numel())
 
     def _errors(self, prediction: Tensor, truth: Tensor) -> Tensor:

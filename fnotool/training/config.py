@@ -15,6 +15,7 @@ class TrainConfig(Settings):
 
     epochs: PositiveInt | None = None
     minutes: PositiveFloat | None = None
+    clock: Literal["wall", "cpu"] = "wall"  # `cpu` counts core-minutes, which other jobs on the machine do not use up.
     seed: int = Field(0, ge=0, lt=2**63)
     batch_size: PositiveInt = 20
     optimizer: Literal["adam", "soap"] = "adam"

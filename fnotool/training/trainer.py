@@ -13,6 +13,8 @@ from fnotool.errors import UserError
 from fnotool.tasks.task import Step, Task
 from fnotool.training.config import TrainConfig
 
+_VALIDATION_SHARE = 0.04  # Of a budget in minutes: validations past it are skipped.
+
 
 @dataclass(frozen=True)
 class Record:
@@ -32,6 +34,7 @@ class Position:
 
     updates: int = 0
     seconds: float = 0.0
+    validating: float = 0.0  # Part of `seconds`.
     loss_sum: float = 0.0
     loss_terms: int = 0
     validation: float | None = None  # Of the weights that the run would keep.
@@ -71,18 +74,22 @@ class Trainer:
         The caller may stop at any yield, and a trainer given `state()` continues exactly from there.
         """
         position, marks = self.position, self.config.validations
-        started = time.monotonic() - position.seconds
+        clock = time.process_time if self.config.clock == "cpu" else time.monotonic
+        started = clock() - position.seconds
         while (before := self.progress) < 1:
             lr = self._update(before)
-            position.seconds = time.monotonic() - started
-            at_mark = int(self.progress * marks) > int(before * marks)
+            position.seconds = clock() - started
+            affordable = self.config.epochs or position.validating <= _VALIDATION_SHARE * position.seconds
+            at_mark = self.progress == 1 or (affordable and int(self.progress * marks) > int(before * marks))
             if not at_mark and position.updates % self.updates_per_epoch:
                 yield None
                 continue
             loss = self._recent_loss
             position.loss_sum, position.loss_terms = 0.0, 0
             epoch = position.updates / self.updates_per_epoch
-            yield Record(position.updates, epoch, position.seconds, lr, loss, self._validate() if at_mark else None)
+            validation = self._validate() if at_mark else None
+            position.validating += clock() - started - position.seconds
+            yield Record(position.updates, epoch, position.seconds, lr, loss, validation)
 
     def _update(self, progress: float) -> float:
         config, position = self.config, self.position

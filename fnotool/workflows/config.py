@@ -1,11 +1,13 @@
 """A whole preset, checked."""
 
+from itertools import product
 from pathlib import Path
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 
 from pydantic import NonNegativeInt, PositiveInt, model_validator
 
 from fnotool.config.schema import Settings, by_name
+from fnotool.errors import unknown
 from fnotool.models import ModelConfig
 from fnotool.models.difffno import DiffFNOConfig
 from fnotool.pdes import PDE, PDES
@@ -37,6 +39,8 @@ class About(Settings):
     source: str = ""
     cost: str = ""
     credits: str = ""
+    quoted: str = ""  # The paper's figure for this row.
+    inferred: dict[str, str] = {}  # noqa: RUF012 (pydantic copies defaults)
 
 
 class RunConfig(Settings):
@@ -45,6 +49,15 @@ class RunConfig(Settings):
     task: Annotated[FieldTaskConfig | SuperResConfig, by_name("task", TASKS)]
     model: ModelConfig
     train: TrainConfig
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_keys_without_their_section(cls, values: Any) -> Any:
+        sections = {"train": TrainConfig, "data": DataConfig}
+        for key, section in product(values if isinstance(values, dict) else (), sections):
+            if key in sections[section].model_fields:
+                raise ValueError(unknown("key", key, [f"{section}.{key}"]))
+        return values
 
     @model_validator(mode="after")
     def _parts_fit(self) -> Self:

@@ -1,5 +1,7 @@
 """A run's simulation data: the problem that it poses, and its splits."""
 
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -9,32 +11,42 @@ from fnotool.datasets.matching import find_periodic, match
 from fnotool.errors import UserError, unknown
 from fnotool.fields import FieldSet, LazyArray, Problem, Samples
 from fnotool.formats import read_fields
-from fnotool.pdes import PDE
+from fnotool.pdes.pde import PDE, Stream
 from fnotool.progress import Report
 from fnotool.tasks.fields import FieldTaskConfig
 from fnotool.workflows.config import DataConfig
-from fnotool.workflows.generate import Stream, generated
+from fnotool.workflows.generate import generated
 
 
 @dataclass(frozen=True)
 class Splits:
-    """Rows of the training file. Whole samples are held out, from the end."""
+    """Rows of the training file."""
 
-    train: range
-    validation: range
-    test: range
+    train: list[int]
+    validation: list[int]
+    test: list[int]
 
 
-def split(count: int, data: DataConfig) -> Splits:
-    """The preset's counts where the file is large enough, and else shares of the file."""
-    test = 0
+def split(fingerprints: list[bytes], data: DataConfig) -> Splits:
+    """Hold whole samples out from the end: the preset's counts where the file is large enough, and else shares of it.
+
+    Copies of one sample stay together, and only training keeps more than one of them.
+    """
+    count, test = len(fingerprints), 0
     if data.path and not data.test_path and data.test_samples:
         test = min(data.test_samples, count * data.test_samples // (data.test_samples + (data.samples or count)))
     rest = count - test
     spare = rest - (data.samples or rest)
     validation = min(data.validation, max(spare, rest // 10, min(rest - 1, 1)))
-    train = min(data.samples or rest, rest - validation)
-    return Splits(range(train), range(train, train + validation), range(rest, count))
+    first_rows: dict[bytes, int] = {}
+    for row, fingerprint in enumerate(fingerprints):
+        first_rows.setdefault(fingerprint, row)
+    distinct = list(first_rows.values())
+    # The same shares of the distinct samples, with at least one left for training.
+    tested = max(len(distinct) - math.ceil(test * len(distinct) / count), 1)
+    trained = max(tested - math.ceil(validation * len(distinct) / count), 1)
+    train = [row for row, fingerprint in enumerate(fingerprints) if first_rows[fingerprint] <= distinct[trained - 1]]
+    return Splits(train[: data.samples], distinct[trained:tested], distinct[tested:])
 
 
 def training_fields(data: DataConfig, device: torch.device, report: Report) -> FieldSet:
@@ -74,7 +86,9 @@ def pose(task: FieldTaskConfig, fields: FieldSet) -> Problem:
     if steady and not inputs:
         raise UserError(f"{fields.source} has only {', '.join(outputs)}; a steady problem needs an input field too")
     history, start = (0, 0) if steady else (task.history, task.start or task.history)
-    require_frames(fields, start)
+    if fields.frames <= start * task.frame_stride:
+        raise too_few_frames(fields, start * task.frame_stride)
+    fields = fields.every(task.frame_stride)
     periodic = task.periodic or find_periodic(fields)
     if len(periodic) != len(fields.grid):
         raise UserError(f"task.periodic has {len(periodic)} entries, but the data has {len(fields.grid)} grid axes")
@@ -86,16 +100,16 @@ def pose(task: FieldTaskConfig, fields: FieldSet) -> Problem:
         horizon=min(task.horizon or fields.frames, fields.frames - start),
         grid=fields.grid,
         periodic=periodic,
+        frame_stride=task.frame_stride,
         time_step=fields.time_step,
         parameters=fields.parameters,
     )
 
 
-def require_frames(fields: FieldSet, start: int) -> None:
-    if fields.frames <= start:
-        raise UserError(
-            f"{fields.source} has {fields.frames} frames, too few for a model whose predictions start at frame {start}"
-        )
+def too_few_frames(fields: FieldSet, start: int) -> UserError:
+    return UserError(
+        f"{fields.source} has {fields.frames} frames, too few for a model whose predictions start at frame {start}"
+    )
 
 
 def read_scorable(problem: Problem, fields: FieldSet) -> Samples:
@@ -103,7 +117,8 @@ def read_scorable(problem: Problem, fields: FieldSet) -> Samples:
     matched = match(problem, fields)
     if not matched.outputs:
         raise UserError(f"{fields.source} has no {', '.join(problem.outputs)} to score against")
-    require_frames(fields, problem.start)
+    if matched.fields.frames <= problem.start:
+        raise too_few_frames(fields, problem.start * problem.frame_stride)
     return matched.read(range(fields.samples), problem.start + problem.horizon)
 
 
@@ -111,10 +126,10 @@ def test_fields(data: DataConfig, device: torch.device, report: Report) -> Field
     """A run's test data, where it has any."""
     if data.test_path:
         fields = read_fields(data.test_path)
-        rows = range(min(fields.samples, data.test_samples or fields.samples))
+        rows: Sequence[int] = range(fields.samples)[: data.test_samples or None]
     elif data.path:
         fields = read_fields(data.path)
-        rows = split(fields.samples, data).test
+        rows = split(fields.strided(data.stride).fingerprints(), data).test if data.test_samples else []
     elif data.pde and data.test_samples:
         fields, rows = fresh_fields(data.pde, data.test_samples, 0, device, report), range(data.test_samples)
     else:

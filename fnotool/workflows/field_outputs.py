@@ -43,7 +43,7 @@ class Extent:
 
 
 def _rows(batch: Samples) -> slice:
-    return slice(batch.rows.start, batch.rows.stop)
+    return slice(batch.rows[0], batch.rows[-1] + 1)
 
 
 @contextmanager
@@ -99,7 +99,7 @@ def _picture(path: Path, extent: Extent) -> Iterator[Sink]:
     predicted, true, given = [], [], {}
 
     def collect(batch: Samples, step: int, frame: Tensor) -> None:
-        if batch.rows.start == 0 and step in drawn:
+        if batch.rows[0] == 0 and step in drawn:
             predicted.append(_drawable(frame[0]))
             if step < extent.known_steps:
                 true.append(_drawable(batch.frames[0, extent.start + step]))

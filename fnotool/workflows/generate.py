@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-from enum import IntEnum
 from pathlib import Path
 
 import numpy as np
@@ -15,34 +14,36 @@ from fnotool.errors import UserError
 from fnotool.fields import FieldSet
 from fnotool.files import require_path
 from fnotool.formats import read_fields
-from fnotool.formats.well import write_well
-from fnotool.pdes import PDE
-from fnotool.progress import Progress, Report, silent
+from fnotool.formats.resumable import write_resumably
+from fnotool.pdes.pde import PDE, Stream
+from fnotool.progress import Note, Progress, Report, silent
 
 _SOLVER_REVISION = 1  # Part of the cache's key: raise it when a solver's results change.
 
 
-class Stream(IntEnum):
-    """Separate random streams, so that no seed can put training data into a test."""
-
-    TRAINING = 0
-    FRESH = 1
-    EXPORTED = 2
-
-
-def read_initial(path: Path) -> np.ndarray:
+def read_initial(path: Path, pde: PDE) -> np.ndarray:
     """Initial states (N, H, W) from a `.npy` file."""
     require_path(path)
     try:
         states = np.lib.format.open_memmap(path, mode="r")
     except ValueError as error:
-        raise UserError(f"{path} is not a .npy file of numbers ({error})") from None
+        raise UserError(f"--initial: {path} is not a .npy file of numbers ({error})") from None
     if states.ndim != 3 or states.shape[1] != states.shape[2] or not states.size or states.dtype.kind not in "fiub":
-        raise UserError(f"{path} must hold real square states (N, H, W), not {states.dtype} {states.shape}")
+        raise UserError(
+            f"--initial: {path} must hold real square states of shape (N, H, W), not {states.dtype} {states.shape}"
+        )
     for index, state in enumerate(states):
-        if not np.isfinite(state).all():
-            raise UserError(f"{path}: sample {index} is NaN or infinite")
+        if objection := pde.objection(state) if np.isfinite(state).all() else "is NaN or infinite":
+            raise UserError(f"--initial: sample {index} of {path}, of shape {state.shape}, {objection}")
     return states
+
+
+def _digest(values: np.ndarray) -> str:
+    return hashlib.sha256(np.ascontiguousarray(values)).hexdigest()
+
+
+def _key(pde: PDE, *more: object) -> str:
+    return hashlib.sha256(json.dumps([pde.plain(), _SOLVER_REVISION, *more]).encode()).hexdigest()[:16]
 
 
 def generate(
@@ -55,25 +56,41 @@ def generate(
     device: torch.device = CPU,
     report: Report = silent,
 ) -> None:
-    """Solve in batches, streaming to `path`. Sample i depends on the seed, the stream and i alone."""
-    size = 16 * torch.get_num_threads() if device.type == "cpu" else 256
-    with write_well(path, pde.layout(), samples) as datasets:
-        for first in range(0, samples, size):
-            report(Progress(f"Generating {pde.name}", first / samples, f"{first}/{samples}"))
-            rows = range(first, min(first + size, samples))
-            states = [
-                pde.initial(np.random.default_rng([seed, stream, row])) if initial is None else initial[row]
-                for row in rows
-            ]
-            for name, values in pde.solve(torch.from_numpy(np.array(states, np.float32)).to(device)).items():
-                datasets[name][rows.start : rows.stop] = values.cpu().numpy()
+    """Solve in batches, streaming to `path`, and continue where the same call was interrupted.
+
+    Sample i depends on the seed, the stream and i alone. A state that comes up again is solved once.
+    """
+    device = device if device.type == "cuda" else CPU  # The solvers need float64, which MPS lacks.
+    size = pde.samples_per_thread * torch.get_num_threads() if device.type == "cpu" else 256
+    key = _key(pde, seed, stream, samples, None if initial is None else _digest(initial))
+    solved: dict[str, int] = {}
+    with write_resumably(path, pde.layout(), samples, key) as file:
+        if file.done:
+            report(Note(f"Continuing an interrupted generation at sample {file.done} of {samples}."))
+        while file.done < samples:
+            report(Progress(f"Generating {pde.name}", file.done / samples, f"{file.done}/{samples}"))
+            rows, new, repeats = range(file.done, min(file.done + size, samples)), {}, {}
+            for row in rows:
+                rng = np.random.default_rng([row, stream, seed])
+                state = np.array(pde.initial(rng, stream) if initial is None else initial[row], np.float32)
+                if (first := solved.setdefault(_digest(state), row)) == row:
+                    new[row] = torch.from_numpy(state)
+                else:
+                    repeats[row] = first
+            fields = pde.solve(torch.stack(list(new.values())).to(device)) if new else {}
+            for name, dataset in file.datasets.items():
+                for row, values in zip(new, fields[name].cpu().numpy() if new else ()):
+                    dataset[row] = values
+                for row, first in repeats.items():
+                    dataset[row] = dataset[first]
+            file.commit(rows.stop)
     report(Progress(f"Generating {pde.name}", 1.0))
 
 
 def generated(pde: PDE, samples: int, seed: int, stream: Stream, device: torch.device, report: Report) -> FieldSet:
     """Samples from the cache, made first if they are not there."""
-    key = hashlib.sha256(json.dumps([pde.plain(), seed, stream, _SOLVER_REVISION]).encode()).hexdigest()[:16]
-    path = user_cache_path("fnotool", ensure_exists=True) / f"{pde.name}-{stream.name.lower()}-{key}.h5"
+    name = f"{pde.name}-{stream.name.lower()}-{_key(pde, seed, stream)}.h5"
+    path = user_cache_path("fnotool", ensure_exists=True) / name
     with FileLock(path.with_suffix(".lock")):
         try:
             enough = read_fields(path).samples >= samples

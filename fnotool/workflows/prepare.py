@@ -114,7 +114,8 @@ def _prepare_fields(
     fields = field_data.training_fields(config.data, device, report)
     problem = field_data.pose(task, fields)
     frames = None if task.stages else problem.start + problem.horizon
-    splits, matched = field_data.split(fields.samples, config.data), match(problem, fields)
+    fingerprints = fields.fingerprints()
+    splits, matched = field_data.split(fingerprints, config.data), match(problem, fields)
     train, validation = matched.read(splits.train, frames), matched.read(splits.validation, frames)
     model = _new_model(config, problem)
     assert isinstance(model, Surrogate)
@@ -122,10 +123,11 @@ def _prepare_fields(
     if init:
         assert isinstance(init.model, Surrogate)
         model.continue_from(init.model)
-    test, fingerprints = None, train.fingerprints()
+    test, fingerprints = None, [fingerprints[row] for row in splits.train]
     if held_out := field_data.test_fields(config.data, device, report):
         test = field_data.read_scorable(problem, held_out)
-        _report_overlap(fingerprints, test.fingerprints(), report)
+        model.require_grid(held_out.grid)
+        _report_overlap(fingerprints, held_out.fingerprints(), report)
     symmetry = config.data.pde.symmetry if task.symmetries and config.data.pde else None
     return Prepared(
         model.to(device),

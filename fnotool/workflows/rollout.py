@@ -31,6 +31,8 @@ def check_outputs(model: Surrogate, outputs: Sequence[Path], overwrite: bool, in
 def plan(model: Surrogate, fields: FieldSet, start: int | None = None, steps: int | None = None) -> Extent:
     """By default: from the model's usual start to the end of the data, or with no truth left its usual horizon."""
     problem, matched = model.problem, match(model.problem, fields)
+    fields = matched.fields
+    model.require_grid(fields.grid)
     if fields.frames < problem.history:
         raise UserError(f"the model reads {problem.history} frames, but {fields.source} has only {fields.frames}")
     start = min(problem.start, fields.frames) if start is None else start
@@ -42,7 +44,7 @@ def plan(model: Surrogate, fields: FieldSet, start: int | None = None, steps: in
     return Extent(problem, matched, fields.samples, start, steps or fields.frames - start or problem.horizon)
 
 
-def require_finite(frame: Tensor, rows: range, step: int) -> None:
+def require_finite(frame: Tensor, rows: Sequence[int], step: int) -> None:
     finite = frame.flatten(1).isfinite().all(1)
     if not finite.all():
         raise UserError(

@@ -64,6 +64,8 @@ class RunFolder:
     @contextmanager
     def claim(self) -> Iterator[None]:
         """Keep other runs out. A folder in which nothing came to be written is removed again."""
+        if self.path.is_file():
+            raise UserError(f"{self.path} is a file, but a run needs a folder; choose another with -o")
         created = list(takewhile(lambda folder: not folder.exists(), (self.path, *self.path.parents)))
         self.path.mkdir(parents=True, exist_ok=True)
         lock = FileLock(self.path / ".lock")

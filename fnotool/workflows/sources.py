@@ -50,7 +50,7 @@ def find_fields(
     found = field_data.test_fields(data, device, report)
     if not found and data.path:
         fields = field_data.training_fields(data, device, report)
-        if rows := field_data.split(fields.samples, data).validation:
+        if rows := field_data.split(fields.fingerprints(), data).validation:
             report(Note(f"{name} has no test data, so this is its validation data; give other data with --data."))
             found = fields.select(rows)
     if not found:

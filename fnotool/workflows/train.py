@@ -9,7 +9,7 @@ import torch
 
 from fnotool.checkpoint import Card, Checkpoint, Run, load_checkpoint, save_checkpoint
 from fnotool.config.presets import Tree, flatten, merge, to_yaml
-from fnotool.devices import CPU
+from fnotool.devices import CPU, device_of, peak_memory_mib
 from fnotool.errors import UserError
 from fnotool.files import write_text
 from fnotool.models import count_parameters
@@ -119,6 +119,7 @@ class _Session:
 
     def _card(self, scores: tuple[dict, ...] = ()) -> Card:
         model, position = self.prepared.model, self.trainer.position
+        epochs = position.updates / self.trainer.updates_per_epoch
         run = Run(
             preset=self.preset,
             data=self.prepared.data,
@@ -126,6 +127,8 @@ class _Session:
             samples=len(self.prepared.fingerprints),
             updates=position.updates,
             minutes=position.seconds / 60,
+            seconds_per_epoch=(position.seconds - position.validating) / epochs if epochs else None,
+            peak_memory_mib=peak_memory_mib(device_of(model)),
             hardware=self.hardware,
         )
         config = self.config.plain()

@@ -1,0 +1,58 @@
+"""Filling a data file sample by sample, so that an interrupted job can go on."""
+
+import hashlib
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import h5py
+
+from fnotool.errors import UserError
+from fnotool.files import move_into_place
+from fnotool.formats.well import UNFINISHED, Layout, write_well
+
+
+class Unfinished:
+    """An open file whose first `done` samples are complete."""
+
+    def __init__(self, file: h5py.File) -> None:
+        self._file = file
+        self.datasets: dict[str, h5py.Dataset] = dict(file["t0_fields"])
+        self.done = int(file[UNFINISHED][()])
+
+    def commit(self, done: int) -> None:
+        """The samples reach the file before the count that vouches for them."""
+        self._file.flush()
+        self._file[UNFINISHED][()] = self.done = done
+        self._file.flush()
+
+
+def _job_of(scratch: Path) -> str | None:
+    try:
+        with h5py.File(scratch) as file:
+            return file[UNFINISHED].attrs["job"]
+    except BlockingIOError:
+        raise UserError(f"another process is writing {scratch}; wait for it, or choose another output") from None
+    except (OSError, KeyError):  # Missing or damaged.
+        return None
+
+
+@contextmanager
+def write_resumably(path: Path, layout: Layout, samples: int, job: str) -> Iterator[Unfinished]:
+    """Work in a hidden file that becomes `path` when the block ends. A later call with the same `job` continues it.
+
+    The hidden file outlives Ctrl-C, a kill and a full disk, but not a `UserError`, which would only come again.
+    """
+    scratch = path.with_name(f".fnotool-{hashlib.sha256(os.fsencode(path.name)).hexdigest()[:16]}.partial")
+    if _job_of(scratch) != job:
+        with write_well(scratch, layout, samples) as datasets:
+            next(iter(datasets.values())).file.create_dataset(UNFINISHED, data=0).attrs["job"] = job
+    try:
+        with h5py.File(scratch, "r+") as file:
+            yield Unfinished(file)
+            del file[UNFINISHED]
+    except UserError:
+        scratch.unlink()
+        raise
+    move_into_place(scratch, path)

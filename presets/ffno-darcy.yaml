@@ -1,0 +1,15 @@
+extends: [parts/darcy, parts/ffno]
+
+about:
+  summary: FFNO on Darcy flow.
+  quoted: 0.676 ± 0.023%
+
+model:
+  width: 64
+  modes: 12
+  depth: 8
+  padding: 8
+
+variants:
+  quick:
+    train: {batch_size: 4}
