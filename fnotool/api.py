@@ -7,11 +7,13 @@ import torch
 from PIL import Image
 from torch import Tensor, nn
 
+from fnotool.config.schema import parse
 from fnotool.devices import device_of
 from fnotool.errors import UserError
 from fnotool.formats.picture import from_pillow, to_pillow
 from fnotool.models import Model
-from fnotool.models.super_resolve import Sampling
+from fnotool.models.difffno import Sampling
+from fnotool.models.super_resolve import Method
 from fnotool.tasks.field_scores import batch_size
 from fnotool.workflows.locate import as_surrogate, as_upscaler, open_model
 from fnotool.workflows.rollout import require_finite
@@ -35,12 +37,14 @@ def upscale(
     model: ModelLike = "upscaler",
     *,
     steps: int = 1,
+    tolerance: float | None = None,
     seed: int = 0,
     tile: int | None = None,
 ) -> Image.Image:
-    """Enlarge a picture, upright and with its transparency. `steps` above 1 samples fine texture."""
-    target, sampling = Target(scale), Sampling(steps, seed, tile)
-    return to_pillow(upscale_picture(as_upscaler(*_named(model)), from_pillow(image), target, sampling))
+    """Enlarge a picture, upright and with its transparency. `steps` above 1 or a `tolerance` samples fine texture."""
+    sampling = parse(Sampling, {"steps": steps, "tolerance": tolerance, "seed": seed}, "sampling")
+    target, method = Target(scale), Method(sampling, tile)
+    return to_pillow(upscale_picture(as_upscaler(*_named(model)), from_pillow(image), target, method))
 
 
 @torch.no_grad()

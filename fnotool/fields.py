@@ -93,7 +93,7 @@ class FieldSet:
 
     def strided(self, stride: int) -> "FieldSet":
         """Every `stride`-th point along each axis."""
-        points = (..., *[slice(None, None, stride)] * len(self.grid))
+        points: tuple = (..., *[slice(None, None, stride)] * len(self.grid))
         grid = tuple(len(range(0, size, stride)) for size in self.grid)
 
         def thin(array: LazyArray) -> LazyArray:
@@ -147,8 +147,8 @@ class FieldSet:
         """A hash of each sample's constant fields and first frames, which fix the rest."""
         hashes = []
         for row in range(self.samples):
-            digest = hashlib.sha256(self.read(list(self.constant), [row], 1).numpy())
-            digest.update(self.read(list(self.evolving), [row], min(self.frames, _FRAMES_HASHED)).numpy())
+            digest = hashlib.sha256(self.read(list(self.constant), [row], 1).numpy().tobytes())
+            digest.update(self.read(list(self.evolving), [row], min(self.frames, _FRAMES_HASHED)).numpy().tobytes())
             hashes.append(digest.digest())
         return hashes
 

@@ -1,17 +1,22 @@
 """Writing files so that nothing is lost and no half-written file looks finished."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from uuid import uuid4
 
-from fnotool.errors import UserError
+from fnotool.errors import UsageError, UserError, unknown
 
 
 def require_path(path: Path) -> None:
     if not path.exists():
         raise UserError(f"{path} does not exist")
+
+
+def require_suffix(path: Path, suffixes: Collection[str]) -> None:
+    if path.suffix.lower() not in suffixes:
+        raise UsageError(f"{path}: {unknown('output suffix', path.suffix, suffixes)}")
 
 
 def check_output(path: Path, overwrite: bool, inputs: Iterable[Path] = ()) -> None:

@@ -9,7 +9,3 @@ model:
   modes: 12
   depth: 8
   padding: 8
-
-variants:
-  quick:
-    train: {batch_size: 4}

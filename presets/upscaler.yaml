@@ -1,3 +1,5 @@
+extends: parts/difffno-ablations
+
 about:
   summary: The bundled upscaler, a compact DiffFNO. Needs --data, a folder of pictures.
   source: fnotool's recipe
@@ -20,13 +22,13 @@ model:
   name: difffno
   width: 64
   encoder_blocks: 8
-  input_operators: {fourier_layers: 1, attention_layers: 1}
+  input_layers: 1
   denoiser_width: 16
-  denoiser_operators: {fourier_layers: 1, attention_layers: 1}
+  denoiser_layers: 1
   time_frequencies: 16
 
 train:
-  epochs: 8
+  epochs: 6
   batch_size: 16
   optimizer: soap
   lr: 2.0e-3
@@ -34,3 +36,9 @@ train:
   schedule: polynomial
   warmup: 50
   clip: 1
+
+variants:
+  quick:  # The size and budget at which the ablations are compared.
+    about: {summary: A small DiffFNO for comparing ablations. Needs --data., cost: 10 core-minutes}
+    model: {width: 32, encoder_blocks: 4}
+    train: {minutes: 10, clock: cpu, lr: 3.0e-3, validations: 1}

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from fnotool import __version__
-from fnotool.cli import data, evaluate, info, options, presets, rollout, train, upscale
+from fnotool.cli import data, evaluate, info, kernels, options, presets, rollout, train, upscale
 from fnotool.cli.display import note
 from fnotool.errors import UsageError, UserError
 
@@ -21,6 +21,7 @@ app.command("eval")(evaluate.evaluate)
 app.command()(upscale.upscale)
 app.command()(rollout.rollout)
 app.command()(rollout.predict)
+app.command()(kernels.kernels)
 app.command()(presets.presets)
 app.command()(info.info)
 app.add_typer(data.app, name="data")

@@ -8,17 +8,20 @@ import typer
 from fnotool.cli import options
 from fnotool.cli.display import reporting, say
 from fnotool.config.presets import parse_overrides
-from fnotool.errors import UsageError, UserError, unknown
-from fnotool.files import check_output
+from fnotool.errors import UserError, unknown
+from fnotool.files import check_output, require_suffix
 
-app = typer.Typer(no_args_is_help=True, help="Make simulation data.")
+app = typer.Typer(no_args_is_help=True, help="Make simulation data, and pack pictures for training.")
+
+_HDF5 = ".h5", ".hdf5"
+_Output = Annotated[Path, typer.Option("-o", "--output", help="The .h5 file to write.")]
 
 
 @app.command()
 def generate(
     context: typer.Context,
     name: Annotated[str, typer.Argument(metavar="PDE", help="navier-stokes, darcy or shallow-water")],
-    output: Annotated[Path, typer.Option("-o", "--output", help="The .h5 file to write.")],
+    output: _Output,
     samples: Annotated[int | None, typer.Option(min=1, help="Default: 1000, or all of --initial.")] = None,
     seed: options.Seed = 0,
     initial: Annotated[Path | None, typer.Option(help="A .npy file of initial states, (N, H, W).")] = None,
@@ -28,8 +31,7 @@ def generate(
     threads: options.Threads = None,
 ) -> None:
     """Solve an equation from random initial states, or from yours. After an interruption, run it again."""
-    if output.suffix.lower() not in (".h5", ".hdf5"):
-        raise UsageError(f"the output is HDF5, so its name must end in .h5: {output}")
+    require_suffix(output, _HDF5)
     check_output(output, overwrite, [initial] if initial else [])
     where = options.start_torch(context, device, threads)
 
@@ -47,3 +49,21 @@ def generate(
     with reporting() as report:
         workflow.generate(pde, output, samples, seed, initial=states, device=where, report=report)
     say(f"Wrote {output} (samples: {samples})")
+
+
+@app.command()
+def images(
+    folder: Annotated[Path, typer.Argument(metavar="FOLDER", help="Pictures, in it and in its subfolders.")],
+    output: _Output,
+    overwrite: options.Overwrite = False,
+) -> None:
+    """Pack pictures into one file for `train --data`. It opens at once, and may be larger than the memory."""
+    require_suffix(output, _HDF5)
+    check_output(output, overwrite, [folder])
+
+    from fnotool.formats.picture_pack import write_pack
+    from fnotool.workflows.picture_data import read_folder
+
+    with reporting() as report:
+        count = write_pack(output, read_folder(folder, report))
+    say(f"Wrote {output} (pictures: {count})")

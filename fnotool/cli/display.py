@@ -18,17 +18,17 @@ err = Console(markup=False, highlight=False, emoji=False, stderr=True)
 _unwrapped = Console(markup=False, highlight=False, emoji=False, width=1000)
 
 
-def _printable(text: object) -> str:
+def printable(text: object) -> str:
     """With control characters and undecodable bytes spelt out, so that they cannot steer the terminal."""
     return re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff]", lambda found: ascii(found[0])[1:-1], str(text))
 
 
 def say(text: str) -> None:
-    out.print(_printable(text), soft_wrap=True)
+    out.print(printable(text), soft_wrap=True)
 
 
 def note(text: str, style: str | None = None) -> None:
-    err.print(_printable(text), style=style, soft_wrap=True)
+    err.print(printable(text), style=style, soft_wrap=True)
 
 
 def print_json(value: dict[str, Any]) -> None:
@@ -40,7 +40,7 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None
     for title in header:
         table.add_column(title, overflow="fold")
     for row in rows:
-        table.add_row(*(_printable(cell) for cell in row))
+        table.add_row(*(printable(cell) for cell in row))
     (out if out.is_terminal else _unwrapped).print(table)
 
 
@@ -63,7 +63,7 @@ def reporting() -> Iterator[Report]:
             return
         if event.label not in tasks:
             tasks[event.label] = bars.add_task(event.label, total=1, completed=event.fraction, detail="")  # type: ignore[arg-type]
-        bars.update(tasks[event.label], completed=event.fraction, detail=_printable(event.detail))
+        bars.update(tasks[event.label], completed=event.fraction, detail=printable(event.detail))
         if event.fraction >= 1:
             bars.remove_task(tasks.pop(event.label))
 

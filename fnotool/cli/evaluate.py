@@ -1,18 +1,31 @@
 """`fnotool eval`."""
 
+import json
+from collections.abc import Sequence
 from enum import StrEnum
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from fnotool.cli import options
-from fnotool.cli.display import print_json, reporting
-from fnotool.cli.scores import print_scores
+from fnotool.cli.display import note, reporting
+from fnotool.cli.scores import print_scores, to_csv, to_markdown
+from fnotool.errors import UsageError
+from fnotool.files import check_output, require_suffix, write_text
+from fnotool.workflows.compare import Result, tabulate
 
 
 class Protocol(StrEnum):
     y = "y"
     rgb = "rgb"
+
+
+def _to_json(results: Sequence[Result]) -> str:
+    return json.dumps({"results": results, "table": tabulate(results)}, indent=2) + "\n"
+
+
+_WRITERS = {".json": _to_json, ".csv": to_csv, ".md": to_markdown}
 
 
 def evaluate(
@@ -27,21 +40,43 @@ def evaluate(
         typer.Option("--scale", help="For pictures; can be repeated. Default: 2, 3 and 4."),
     ] = None,
     protocol: Annotated[Protocol, typer.Option(help="For pictures: y as for Set5, or rgb as for DIV2K.")] = Protocol.y,
+    steps: options.Steps = None,
+    uniform: options.Uniform = False,
+    tolerance: options.Tolerance = None,
+    sheet: Annotated[Path | None, typer.Option(help="For pictures: write a .png of crops side by side.")] = None,
     samples: options.Samples = None,
     seed: options.Seed = 0,
+    outputs: Annotated[
+        list[Path] | None,
+        typer.Option("-o", "--output", help="Also write the table to a .json, .csv or .md file; can be repeated."),
+    ] = None,
     as_json: options.Json = False,
+    as_csv: Annotated[bool, typer.Option("--csv", help="Print the table as CSV.")] = False,
+    as_markdown: Annotated[bool, typer.Option("--markdown", help="Print the table as Markdown.")] = False,
+    overwrite: options.Overwrite = False,
     device: options.Device = None,
     threads: options.Threads = None,
 ) -> None:
-    """Score models beside a baseline: bicubic, persistence or the mean field."""
+    """Score models in one table, beside a baseline: bicubic, persistence or the mean field."""
+    printed = [suffix for suffix, asked in zip(_WRITERS, (as_json, as_csv, as_markdown)) if asked]
+    if len(printed) > 1:
+        raise UsageError("give only one of --json, --csv and --markdown; -o writes more formats to files")
+    for path, suffixes in [*((path, _WRITERS) for path in outputs or []), *([(sheet, [".png"])] if sheet else [])]:
+        require_suffix(path, suffixes)
+        check_output(path, overwrite, [data] if data else [])
     where = options.start_torch(context, device, threads)
 
     from fnotool.workflows import evaluate as workflow
 
-    request = workflow.Request(data, tuple(scales or ()), protocol.value, samples, seed, where)
+    sampling = options.sampling(steps, uniform, tolerance, seed) if steps or uniform or tolerance is not None else None
+    request = workflow.Request(data, tuple(scales or ()), protocol.value, sampling, sheet, samples, seed, where)
     with reporting() as report:
         results = workflow.evaluate(models or [], request, report)
-    if as_json:
-        print_json({"results": results})
+    if printed:
+        print(_WRITERS[printed[0]](results), end="")
     else:
         print_scores(results)
+    for path in outputs or []:
+        write_text(path, _WRITERS[path.suffix.lower()](results))
+    for path in filter(None, [*(outputs or []), sheet]):
+        note(f"Wrote {path}")

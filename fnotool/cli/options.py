@@ -9,6 +9,8 @@ import typer
 if TYPE_CHECKING:
     import torch
 
+    from fnotool.models.difffno import Sampling
+
 
 class DeviceName(StrEnum):
     auto = "auto"
@@ -29,10 +31,26 @@ Samples = Annotated[int | None, typer.Option("--samples", min=1, help="Use at mo
 Assignments = Annotated[
     list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change one setting. Can be repeated.")
 ]
-Data = Annotated[Path | None, typer.Option("--data", help="A file of simulation data, or a folder of pictures.")]
+Data = Annotated[
+    Path | None, typer.Option("--data", help="A file of simulation data, or a folder or pack of pictures.")
+]
 ModelName = Annotated[
     str, typer.Argument(metavar="MODEL", help="A bundled model's name, a run folder or a .safetensors file.")
 ]
+Steps = Annotated[
+    int | None, typer.Option("--steps", min=1, help="1, the default, is the most faithful; more sample fine texture.")
+]
+Uniform = Annotated[bool, typer.Option("--uniform", help="Space --steps evenly in time, and not as fitted.")]
+Tolerance = Annotated[
+    float | None, typer.Option("--tolerance", help="Sample with as many steps as keep each one's error under this.")
+]
+
+
+def sampling(steps: int | None, uniform: bool, tolerance: float | None, seed: int) -> "Sampling":
+    from fnotool.config.schema import parse
+    from fnotool.models.difffno import Sampling
+
+    return parse(Sampling, {"steps": steps or 1, "uniform": uniform, "tolerance": tolerance, "seed": seed}, "sampling")
 
 
 def start_torch(context: typer.Context, device: DeviceName | None, threads: int | None) -> "torch.device":

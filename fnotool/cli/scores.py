@@ -1,37 +1,92 @@
-"""Tables of scores."""
+"""Tables of scores: for the terminal, and as Markdown or CSV."""
 
-from collections.abc import Sequence
+import csv
+import io
+import re
+from collections.abc import Callable, Sequence
 from typing import Any
 
-from fnotool.cli.display import print_table, say
-
-Result = dict[str, Any]
+from fnotool.cli.display import print_table, printable, say
+from fnotool.workflows.compare import COSTS, Result, tabulate
 
 
 def percent(fraction: float | None) -> str:
     return "undefined" if fraction is None else f"{100 * fraction:.3g}%" if fraction < 1 else f"{fraction:.0%}"
 
 
-_COLUMNS = {
+def _three_digits(value: float | None) -> str:
+    return "" if value is None else f"{value:.3g}" if value < 100 else f"{value:.0f}"
+
+
+_COLUMNS: dict[str, tuple[str, Callable[[Any], str]]] = {
     "model": ("Model", str),
     "data": ("Data", str),
     "samples": ("Samples", str),
+    "protocol": ("Protocol", str),
     "scale": ("Scale", "x{:g}".format),
+    "sampling": ("Sampling", str),
+    "runs": ("Runs", str),
+    "parameters": ("Parameters", "{:,}".format),
     "rel_l2": ("Relative L2", percent),
     "rel_l2_step_mean": ("Mean by step", percent),
     "psnr": ("PSNR (dB)", "{:.2f}".format),
     "ssim": ("SSIM", "{:.4f}".format),
+    "ms_per_step": ("ms a step", _three_digits),
+    "seconds_per_epoch": ("s an epoch", _three_digits),
+    "peak_memory_mib": ("Peak MiB", _three_digits),
+    "quoted": ("Paper (quoted)", str),
 }
 
 
+def _cell(row: Result, key: str) -> str:
+    show = _COLUMNS[key][1]
+    return " ± ".join(show(row[name]) for name in (key, f"{key}_std") if name in row)
+
+
+def _layout(rows: Sequence[Result]) -> tuple[list[str], list[list[str]], list[str]]:
+    """The header, the cells and the lines below them. What all rows share goes below."""
+    protocols = list(dict.fromkeys(row["protocol"] for row in rows))
+    numbered = len(protocols) > 1 and not all("scale" in row for row in rows)
+    notes = [f"Protocol{f' {n}' if numbered else ''}: {text}" for n, text in enumerate(protocols, start=1)]
+    rows = [row | {"protocol": protocols.index(row["protocol"]) + 1} for row in rows]
+    hidden = set() if numbered else {"protocol"}
+    for key in ("sampling", "samples", "data"):
+        if len(values := {row[key] for row in rows if key in row}) == 1:
+            hidden.add(key)
+            notes.insert(0, f"{_COLUMNS[key][0]}: {values.pop()}")
+    if max(row.get("runs", 1) for row in rows) == 1:
+        hidden.add("runs")
+    else:
+        notes.append("±: the standard deviation over runs that differ only in their seed")
+    if len({row["model"] for row in rows if "runs" in row}) == 1 and "runs" in hidden:
+        hidden |= {"parameters", *COSTS}  # Costs are for comparing.
+    keys = [key for key in _COLUMNS if key not in hidden and any(key in row for row in rows)]
+    return [_COLUMNS[key][0] for key in keys], [[_cell(row, key) for key in keys] for row in rows], notes
+
+
 def print_scores(results: Sequence[Result]) -> None:
-    """Each result, then its baseline unless a later result has the same one; then the protocols."""
-    baselines = [{"data": result["data"], **result["baseline"]} for result in results]
-    rows = []
-    for index, (result, baseline) in enumerate(zip(results, baselines)):
-        rows += [result] if baseline in baselines[index + 1 :] else [result, baseline]
-    keys = [key for key in _COLUMNS if any(key in row for row in rows)]
-    cells = [[_COLUMNS[key][1](row[key]) if key in row else "" for key in keys] for row in rows]
-    print_table([_COLUMNS[key][0] for key in keys], cells)
-    for protocol in dict.fromkeys(result["protocol"] for result in results):
-        say(f"Protocol: {protocol}")
+    header, cells, notes = _layout(tabulate(results))
+    print_table(header, cells)
+    for line in notes:
+        say(line)
+
+
+def to_markdown(results: Sequence[Result]) -> str:
+    def escaped(text: str) -> str:
+        return re.sub(r"[\\`*_\[\]<>|&~$]", r"\\\g<0>", printable(text).replace("\n", " "))
+
+    header, cells, notes = _layout(tabulate(results))
+    table = [f"| {' | '.join(map(escaped, row))} |" for row in (header, ["---"] * len(header), *cells)]
+    return "\n".join([*table, "", *(f"- {escaped(line)}" for line in notes), ""])
+
+
+def to_csv(results: Sequence[Result]) -> str:
+    """Plain numbers, with errors as fractions. Text that a spreadsheet would run as a formula gets a leading `'`."""
+    rows, stream = tabulate(results), io.StringIO()
+    keys = [name for key in _COLUMNS for name in (key, f"{key}_std") if any(name in row for row in rows)]
+    writer = csv.DictWriter(stream, keys, lineterminator="\n")
+    writer.writeheader()
+    for row in rows:
+        texts = {key: printable(value) for key, value in row.items() if isinstance(value, str)}
+        writer.writerow(row | {key: re.sub(r"^(?=\s*[=+\-@])", "'", text) for key, text in texts.items()})
+    return stream.getvalue()

@@ -13,7 +13,7 @@ import typer
 from fnotool.cli import options
 from fnotool.cli.display import note, print_json, reporting, say
 from fnotool.cli.scores import print_scores
-from fnotool.config.presets import merge, parse_overrides, to_yaml
+from fnotool.config.presets import Tree, merge, parse_overrides, to_yaml
 from fnotool.errors import UsageError
 from fnotool.progress import Note, Progress, Report
 
@@ -69,7 +69,7 @@ def train(
         raise UsageError("give --epochs or --minutes, not both")
     if minutes is not None and not 0 < minutes < float("inf"):
         raise UsageError(f"--minutes must be a number above 0, not {minutes:g}")
-    flags = {
+    flags: dict[str, Tree] = {
         "data": {"path": data and str(data), "test_path": test_data and str(test_data)},
         "train": {"epochs": epochs, "minutes": minutes, "seed": seed},
     }

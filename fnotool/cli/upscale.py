@@ -32,7 +32,9 @@ def upscale(
         typer.Option("-o", "--output", help="A file for one picture, else a folder. Default: beside the input."),
     ] = None,
     model: Annotated[str, typer.Option("--model", metavar="MODEL", help="The image model.")] = "upscaler",
-    steps: Annotated[int, typer.Option(min=1, help="1 is the most faithful; more steps sample fine texture.")] = 1,
+    steps: options.Steps = None,
+    uniform: options.Uniform = False,
+    tolerance: options.Tolerance = None,
     seed: options.Seed = 0,
     tile: Annotated[str, typer.Option(metavar="auto|N", help="The side of a tile, in input pixels.")] = "auto",
     file_format: Annotated[str | None, typer.Option("--format", help="png, jpg, webp, tiff, bmp, gif or avif.")] = None,
@@ -51,15 +53,13 @@ def upscale(
         width, height = _sides(size)
     where = options.start_torch(context, device, threads)
 
-    from fnotool.models.super_resolve import Sampling
+    from fnotool.models.super_resolve import Method
     from fnotool.workflows.locate import as_upscaler, open_model
     from fnotool.workflows.upscale import Target
     from fnotool.workflows.upscale_files import plan, upscale_file
 
-    target, sampling = (
-        Target(scale, width, height),
-        Sampling(steps, seed, None if tile == "auto" else int(tile)),
-    )
+    target = Target(scale, width, height)
+    method = Method(options.sampling(steps, uniform, tolerance, seed), None if tile == "auto" else int(tile))
     jobs = plan(inputs, output, target.tag, file_format, recursive)
     upscaler = as_upscaler(open_model(model, where).model, model)
     sources, failures = [job.source for job in jobs], []
@@ -73,7 +73,7 @@ def upscale(
                 note(f"Skipped {job.source}: {job.output} exists")
                 continue
             try:
-                rows, columns = upscale_file(upscaler, job, target, sampling, overwrite, sources, partial(show, index))
+                rows, columns = upscale_file(upscaler, job, target, method, overwrite, sources, partial(show, index))
                 say(f"Wrote {job.output} ({columns}x{rows})")
             except UserError as error:
                 failures.append(str(error))

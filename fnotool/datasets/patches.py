@@ -1,5 +1,6 @@
 """Random pairs of small and large patches from a set of pictures."""
 
+import hashlib
 import io
 from collections.abc import Sequence
 
@@ -8,49 +9,60 @@ import torch
 from PIL import Image
 from torch import Tensor
 
+from fnotool.formats.picture_pack import StoredPicture
 from fnotool.resample import reduce_8_bit
 
 _CELL = 32
 
 
-def _difficulty(picture: Image.Image) -> np.ndarray:
-    """Bicubic's mean error at x4 in each cell of the picture."""
-    grey = picture.convert("L")
+def fingerprint(image: Image.Image) -> bytes:
+    return hashlib.sha256(image.tobytes()).digest()
+
+
+def store(name: str, image: Image.Image) -> StoredPicture:
+    """Its difficulty is bicubic's mean error at x4 in each cell."""
+    grey = image.convert("L")
     blurred = grey.reduce(4).resize(grey.size, Image.Resampling.BICUBIC)
     error = np.abs(np.asarray(grey, np.float32) - np.asarray(blurred))
-    return np.asarray(Image.fromarray(error).reduce(_CELL))
+    return StoredPicture(name, fingerprint(image), np.asarray(image), np.asarray(Image.fromarray(error).reduce(_CELL)))
 
 
 class Patches:
-    """Draws patches in proportion to their bicubic error, since flat ones teach nothing."""
+    """Square patches of any size, each read from its picture as it is drawn."""
 
-    def __init__(self, pictures: Sequence[Image.Image], reductions: Sequence[float], smallest: int) -> None:
-        """Also uses each picture shrunk by each of `reductions`, while that leaves `smallest` pixels a side."""
-        self._pixels: list[np.ndarray] = []
-        weights = []
-        for picture in pictures:
-            for factor in (1.0, *reductions):
-                size = round(picture.width * factor), round(picture.height * factor)
-                if min(size) >= smallest:
-                    copy = picture.resize(size, Image.Resampling.LANCZOS)
-                    self._pixels.append(np.asarray(copy))
-                    weights.append(_difficulty(copy) + 0.1)
-        self._cumulative = [np.cumsum(cells, dtype=np.float64) for cells in weights]
-        self._totals = np.array([cells[-1] for cells in self._cumulative])
-        self._sides = np.array([min(pixels.shape[:2]) for pixels in self._pixels])
+    def __init__(self, pictures: Sequence[StoredPicture], reductions: Sequence[float], by_difficulty: bool) -> None:
+        """Each picture also serves shrunk by each of `reductions`.
+
+        `by_difficulty` draws places in proportion to their bicubic error, since flat ones teach nothing. Without it
+        every picture, and every place in it, is as likely as another.
+        """
+        self._pictures, self._factors = pictures, np.array([1.0, *reductions])
+        self._cumulative = [np.cumsum(p.difficulty + 0.1, dtype=np.float64) for p in pictures if by_difficulty]
+        totals = [cells[-1] for cells in self._cumulative] or np.ones(len(pictures))
+        self._weights = np.outer(totals, self._factors**2)
+        self._sides = np.array([min(picture.pixels.shape[:2]) for picture in pictures])
         self.largest_side = int(self._sides.max())
+
+    def _corner(self, index: int, side: int, rng: np.random.Generator) -> np.ndarray:
+        picture = self._pictures[index]
+        room = np.array(picture.pixels.shape[:2]) - side
+        if not self._cumulative:
+            return rng.integers(room + 1)
+        cell = int(np.searchsorted(self._cumulative[index], rng.random() * self._cumulative[index][-1]))
+        centre = (np.array(divmod(cell, picture.difficulty.shape[1])) + rng.random(2)) * _CELL
+        return np.clip(centre.astype(int) - side // 2, 0, room)
 
     def draw(self, count: int, side: int, rng: np.random.Generator) -> Tensor:
         """uint8 (count, 3, side, side), each under a random symmetry of the square."""
-        weights = self._totals * (self._sides >= side)
+        spans = np.round(side / self._factors).astype(int)
+        weights = (self._weights * (self._sides[:, None] >= spans)).ravel()
         patches = []
-        for index in rng.choice(len(weights), count, p=weights / weights.sum()):
-            pixels = self._pixels[index]
-            cell = int(np.searchsorted(self._cumulative[index], rng.random() * self._totals[index]))
-            centre = (np.array(divmod(cell, -(-pixels.shape[1] // _CELL))) + rng.random(2)) * _CELL
-            top, left = np.clip(centre.astype(int) - side // 2, 0, np.array(pixels.shape[:2]) - side)
-            patch = np.rot90(pixels[top : top + side, left : left + side], rng.integers(4))
-            patches.append((patch[::-1] if rng.random() < 0.5 else patch).transpose(2, 0, 1))
+        for choice in rng.choice(len(weights), count, p=weights / weights.sum()):
+            index, span = choice // len(spans), spans[choice % len(spans)]
+            top, left = self._corner(index, span, rng)
+            patch = Image.fromarray(self._pictures[index].pixels[top : top + span, left : left + span])
+            pixels = np.rot90(np.asarray(patch.resize((side, side), Image.Resampling.LANCZOS)), int(rng.integers(4)))
+            patches.append((pixels[::-1] if rng.random() < 0.5 else pixels).transpose(2, 0, 1))
         return torch.from_numpy(np.ascontiguousarray(np.stack(patches)))
 
 

@@ -1,5 +1,6 @@
 """Sampling by the probability-flow ODE."""
 
+import math
 from collections.abc import Callable
 from itertools import pairwise, product
 
@@ -8,12 +9,11 @@ import torch
 from torch import Tensor
 
 from fnotool.diffusion.process import Process
+from fnotool.diffusion.time_steps import T_MIN
+from fnotool.errors import UserError
 
 Function = Callable[[Tensor, Tensor], Tensor]
 """Of a state and a time."""
-
-T_MIN = 1e-4
-"""The ODE is singular at 0, so it stops here, where the noise is under one 8-bit level."""
 
 _NOISE_BLOCK = 64
 
@@ -30,17 +30,33 @@ def rk4(velocity: Function, x: Tensor, times: Tensor) -> Tensor:
     return x
 
 
-def time_steps(steps: int) -> Tensor:
-    """`steps + 1` times from 1 down to T_MIN, evenly spaced in log t as the solution's changes are."""
-    return T_MIN ** torch.linspace(0, 1, steps + 1, dtype=torch.float64)
+def error_controlled(velocity: Function, x: Tensor, tolerance: float) -> Tensor:
+    """Integrate from 1 to T_MIN by Dormand and Prince's RK45 in log t, with that absolute and relative tolerance."""
+    from scipy.integrate import RK45
+
+    def slope(log_t: float, state: np.ndarray) -> np.ndarray:
+        t = x.new_tensor(math.exp(log_t))
+        return (t * velocity(torch.from_numpy(state).to(x).view(x.shape), t)).flatten().cpu().numpy()
+
+    solver = RK45(slope, 0, x.flatten().cpu().numpy(), math.log(T_MIN), rtol=tolerance, atol=tolerance)
+    while solver.status == "running":
+        if failure := solver.step():
+            raise UserError(f"sampling failed at the tolerance {tolerance:g}: {failure}")
+    return torch.from_numpy(solver.y).to(x).view(x.shape)
 
 
-def sample(process: Process, denoise: Function, noise: Tensor, times: Tensor) -> Tensor:
-    """Follow the ODE from the kernel around zero at `times[0]`, and end with the estimate of x_0."""
-    times = times.to(noise)
-    x = process.perturb(torch.zeros_like(noise), times[0], noise)
-    x = rk4(lambda x, t: process.velocity(x, t, denoise(x, t)), x, times)
-    return denoise(x, times[-1])
+def sample(process: Process, denoise: Function, noise: Tensor, steps: Tensor | float) -> Tensor:
+    """Follow the ODE from the kernel around zero at t = 1, and end with the estimate of x_0.
+
+    `steps` holds the times for RK4, or is a tolerance.
+    """
+
+    def velocity(x: Tensor, t: Tensor) -> Tensor:
+        return process.velocity(x, t, denoise(x, t))
+
+    x = process.perturb(torch.zeros_like(noise), noise.new_ones(()), noise)
+    x = rk4(velocity, x, steps.to(x)) if isinstance(steps, Tensor) else error_controlled(velocity, x, steps)
+    return denoise(x, x.new_tensor(T_MIN))
 
 
 def positional_noise(seed: int, rows: range, columns: range) -> Tensor:

@@ -45,7 +45,8 @@ def read_mat(path: Path) -> FieldSet:
         else len(u.shape) == 4 or (times is not None and len(times) == u.shape[-1])
     ):
         raise UserError(
-            f"{path} has the variables {', '.join(names) or '(none)'}, in a layout that fnotool does not know. It reads "
+            f"{path} has the variables {', '.join(names) or '(none)'}, in a layout that fnotool does not know. "
+            "It reads "
             "`coeff` and `sol`, or `a` and `u`, of one shape (N, *grid); or `u` (N, *grid, T) with `a` (N, *grid)"
         )
     shape = (u.shape[0], u.shape[-1], *u.shape[1:-1])

@@ -142,7 +142,7 @@ def write_picture(path: Path, picture: Picture, file_format: str) -> None:
         return
     picture = replace(picture, frames=[_eight_bit(frame, file_format) for frame in picture.frames])
     first, *others = (to_pillow(picture, index) for index in range(len(picture.frames)))
-    options = _OPTIONS.get(file_format, {}) | first.info
+    options: dict = _OPTIONS.get(file_format, {}) | first.info
     if file_format == "TIFF":  # libtiff, which compresses, cannot write EXIF's nested tables.
         options.pop("exif", None)
     if others:

@@ -1,5 +1,6 @@
 """Convolutional encoders of the low-resolution picture."""
 
+import torch
 from torch import Tensor, nn
 
 
@@ -29,3 +30,36 @@ class EDSR(nn.Module):
         for block in self.blocks:
             deep = block(deep).add_(deep)
         return self.tail(deep).add_(shallow)
+
+
+class _DenseBlock(nn.Module):
+    def __init__(self, width: int, layers: int) -> None:
+        super().__init__()
+        self.layers = nn.ModuleList(conv3x3(width * (layer + 1), width) for layer in range(layers))
+        self.fuse = nn.Conv2d(width * (layers + 1), width, 1)
+
+    def forward(self, v: Tensor) -> Tensor:
+        features = v
+        for layer in self.layers:
+            features = torch.cat([features, layer(features).relu_()], dim=1)
+        return self.fuse(features).add_(v)
+
+
+class RDN(nn.Module):
+    """The body of the residual dense network (Zhang et al., 2018): (B, 3, H, W) -> (B, width, H, W)."""
+
+    def __init__(self, width: int = 64, blocks: int = 16, layers: int = 8) -> None:
+        super().__init__()
+        self.head, self.second = conv3x3(3, width), conv3x3(width, width)
+        self.blocks = nn.ModuleList(_DenseBlock(width, layers) for _ in range(blocks))
+        self.tail = nn.Sequential(nn.Conv2d(width * blocks, width, 1), conv3x3(width, width))
+
+    def forward(self, picture: Tensor) -> Tensor:
+        shallow = self.head(picture)
+        outputs = [self.second(shallow)]
+        for block in self.blocks:
+            outputs.append(block(outputs[-1]))
+        return self.tail(torch.cat(outputs[1:], dim=1)).add_(shallow)
+
+
+ENCODERS = {"edsr": EDSR, "rdn": RDN}

@@ -1,7 +1,7 @@
 """The layers of an FNO: a spectral kernel with the pointwise maps around it."""
 
 from abc import ABC, abstractmethod
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor, nn
@@ -89,7 +89,7 @@ class ResidualBlock(FourierBlock):
 
     def _combine(self, v: Tensor, convolved: Tensor, basis: FourierBasis) -> Tensor:
         a, b = (
-            local(v, onto=basis.inverse(spectral.in_modes(convolved, basis)))
+            local(v, onto=basis.inverse(cast(Pointwise, spectral).in_modes(convolved, basis)))
             for spectral, local in zip(self.spectral, self.local)
         )
         return self.out((F.gelu(a) if self.gated else a) * b, onto=v)

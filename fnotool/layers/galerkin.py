@@ -58,6 +58,12 @@ class LocalGalerkinAttention(GalerkinAttention):
     whole picture, so that tiles agree.
     """
 
+    def __init__(self, width: int) -> None:
+        super().__init__(width)
+        # The moments have entries of order 1, so full-size queries would swamp a residual stream.
+        for parameter in self.query.parameters():
+            parameter.data /= width
+
     def forward(self, v: Tensor) -> Tensor:  # type: ignore[override]
         queries, keys, values = (_to_cells(x.flatten(3)) for x in self.project(v.permute(0, 2, 3, 1)))
         counts = _to_cells(self.query.weight.new_ones(1, *v.shape[2:], 1)).sum(3, keepdim=True)
@@ -72,9 +78,6 @@ class AttentionLayer(nn.Module):
     def __init__(self, width: int) -> None:
         super().__init__()
         self.attention = LocalGalerkinAttention(width)
-        # The moments have entries of order 1, so full-size queries would swamp the residual stream.
-        for parameter in self.attention.query.parameters():
-            parameter.data /= width
         self.feed_forward = nn.Sequential(conv3x3(width, width), nn.GELU(), nn.Conv2d(width, width, 1))
 
     def forward(self, v: Tensor) -> Tensor:

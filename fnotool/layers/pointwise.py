@@ -12,10 +12,7 @@ class Pointwise(nn.Linear):
     def forward(self, x: Tensor, onto: Tensor | None = None) -> Tensor:
         """The result is added to `onto`, if given, inside the matrix product."""
         weight, points = self.weight.expand(len(x), -1, -1), x.flatten(2)
-        if onto is not None:
-            result = torch.baddbmm(onto.flatten(2), weight, points)
-        else:
-            result = torch.bmm(weight, points)
+        result = torch.bmm(weight, points) if onto is None else torch.baddbmm(onto.flatten(2), weight, points)
         if self.bias is not None:
             result = result.add_(self.bias[:, None])
         return result.unflatten(2, x.shape[2:])

@@ -8,18 +8,21 @@ far less, and these make the guess.
 
 import math
 from dataclasses import dataclass
-from typing import Literal
+from functools import partial
+from typing import Literal, Self
 
 import torch
-from pydantic import PositiveInt
+from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 from fnotool.config.schema import Settings
 from fnotool.devices import widen
 from fnotool.diffusion.process import Process, integrated_beta
-from fnotool.diffusion.sampler import positional_noise, sample, time_steps
-from fnotool.layers.encoders import EDSR, conv3x3
+from fnotool.diffusion.sampler import positional_noise, sample
+from fnotool.diffusion.time_steps import LOGARITHMIC, adaptive_steps, uniform_steps
+from fnotool.errors import UserError
+from fnotool.layers.encoders import ENCODERS, conv3x3
 from fnotool.layers.gated_fusion import FusedOperators, OperatorConfig
 from fnotool.layers.time_embedding import time_embedding
 from fnotool.resample import Window, resample
@@ -34,13 +37,45 @@ class DiffFNOConfig(Settings):
     """Defaults: the paper's model with the EDSR-baseline encoder."""
 
     name: Literal["difffno"] = "difffno"
+    encoder: Literal["edsr", "rdn"] = "edsr"
     width: PositiveInt = 64
     encoder_blocks: PositiveInt = 16
-    input_operators: OperatorConfig | None = None
+    input_layers: NonNegativeInt = 0  # Of each operator, at the input resolution.
     subpixels: PositiveInt = 4
     denoiser_width: PositiveInt = 64
-    denoiser_operators: OperatorConfig = OperatorConfig()
+    denoiser_layers: PositiveInt = 8
     time_frequencies: PositiveInt = 64
+    operators: OperatorConfig = OperatorConfig()
+    diffusion: bool = True  # Off, the network sees no noise and no time, and cannot sample.
+
+
+class Sampling(Settings):
+    """One step gives the posterior mean. More steps, or a tolerance, draw a sample."""
+
+    steps: PositiveInt = 1
+    uniform: bool = False  # Even steps, in place of the fitted ones.
+    tolerance: float | None = Field(None, ge=1e-8, le=0.1)
+    seed: NonNegativeInt = 0
+
+    @model_validator(mode="after")
+    def _one_way(self) -> Self:
+        if self.tolerance and (self.steps > 1 or self.uniform):
+            raise ValueError("a tolerance chooses the steps itself; give it or steps, not both")
+        if self.uniform and self.steps == 1:
+            raise ValueError("uniform needs more than one step")
+        return self
+
+    @property
+    def draws(self) -> bool:
+        return self.steps > 1 or self.tolerance is not None
+
+    def describe(self) -> str:
+        if self.tolerance:
+            return f"tolerance {self.tolerance:g}"
+        return f"{self.steps} {'uniform' if self.uniform else 'fitted'} steps" if self.draws else "one step"
+
+
+MEAN = Sampling()
 
 
 @dataclass(frozen=True)
@@ -70,12 +105,12 @@ def _scale_features(window: Window, like: Tensor) -> Tensor:
 class DetailNetwork(nn.Module):
     """Operators at the input resolution, which predict the residual from bicubic on a fixed finer grid."""
 
-    def __init__(self, width: int, operators: OperatorConfig, subpixels: int) -> None:
+    def __init__(self, config: DiffFNOConfig) -> None:
         super().__init__()
-        self.subpixels = subpixels
+        width, self.subpixels = config.width, config.subpixels
         self.modulation = nn.Parameter(torch.zeros(2, width, _SCALE_FEATURES))
-        self.operators = FusedOperators(width, operators)
-        self.head = conv3x3(width, 3 * subpixels**2, zero=True)
+        self.operators = FusedOperators(width, config.input_layers, config.operators)
+        self.head = conv3x3(width, 3 * self.subpixels**2, zero=True)
 
     def forward(self, low_res: Tensor, features: Tensor, window: Window) -> Tensor:
         gain, shift = (self.modulation @ _scale_features(window, low_res))[..., None, None].to(features.dtype)
@@ -96,11 +131,11 @@ class Denoiser(nn.Module):
         width = config.denoiser_width
         self.time_frequencies = config.time_frequencies
         self.from_features = nn.Conv2d(config.width, width, 1)
-        self.from_detail = conv3x3(3, width) if config.input_operators else None
-        self.from_noisy = conv3x3(3, width)
-        self.from_time = nn.Linear(2 * config.time_frequencies + _SCALE_FEATURES, width)
-        self.operators = FusedOperators(width, config.denoiser_operators)
-        self.head = conv3x3(width, 6, zero=True)
+        self.from_detail = conv3x3(3, width) if config.input_layers else None
+        self.from_noisy = conv3x3(3, width) if config.diffusion else None
+        self.from_time = nn.Linear(2 * config.time_frequencies * config.diffusion + _SCALE_FEATURES, width)
+        self.operators = FusedOperators(width, config.denoiser_layers, config.operators)
+        self.head = conv3x3(width, 6 if config.diffusion else 3, zero=True)
 
     def context(self, encoded: Encoded) -> Tensor:
         """The part of the input that is the same at every time: (B, width, target rows, target columns)."""
@@ -111,13 +146,16 @@ class Denoiser(nn.Module):
         """`t` is one time, or one for each picture. The network's input and output have unit variance."""
         t = t.flatten().expand(len(noisy))
         scale = _scale_features(window, noisy).expand(len(noisy), -1)
+        density = window[0].scale, window[1].scale
+        if not self.from_noisy:
+            v = context + self.from_time(scale)[..., None, None]
+            return RESIDUAL_STD * widen(self.head(self.operators(v, density)))
         conditions = self.from_time(torch.cat([time_embedding(t, self.time_frequencies), scale], dim=1))
         variance = integrated_beta(t).view(-1, 1, 1, 1)
         total_std = (variance + RESIDUAL_STD**2).sqrt()
         v = self.from_noisy((noisy / total_std).contiguous(memory_format=torch.channels_last))
         v = v + context.to(v.dtype) + conditions[..., None, None]
-        v = self.operators(v, (window[0].scale, window[1].scale))
-        log_variance, correction = widen(self.head(v)).chunk(2, dim=1)
+        log_variance, correction = widen(self.head(self.operators(v, density))).chunk(2, dim=1)
         # A Wiener filter whose signal variance is learned for each pixel: sky and edges differ a thousandfold.
         kept = (4 * log_variance + (RESIDUAL_STD**2 / variance).log()).sigmoid()
         return kept * noisy + RESIDUAL_STD * variance.sqrt() / total_std * correction
@@ -126,13 +164,15 @@ class Denoiser(nn.Module):
 class DiffFNO(nn.Module):
     """Enlarges RGB pictures (B, 3, H, W) with values from 0 to 1."""
 
+    omega: Tensor  # Of the adaptive time steps.
+
     def __init__(self, config: DiffFNOConfig) -> None:
         super().__init__()
         self.config = config
-        self.encoder = EDSR(config.width, config.encoder_blocks)
-        operators = config.input_operators
-        self.detail = DetailNetwork(config.width, operators, config.subpixels) if operators else None
-        self.denoiser = Denoiser(config)
+        self.encoder = ENCODERS[config.encoder](config.width, config.encoder_blocks)
+        self.detail = DetailNetwork(config) if config.input_layers else None
+        self.denoiser = Denoiser(config) if config.diffusion or not self.detail else None
+        self.register_buffer("omega", torch.tensor(LOGARITHMIC))
         self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def encode(self, low_res: Tensor, window: Window) -> Encoded:
@@ -145,22 +185,23 @@ class DiffFNO(nn.Module):
 
     def posterior_mean(self, encoded: Encoded) -> Tensor:
         """The most faithful estimate. It needs no noise, since x_1 says next to nothing of x_0."""
-        if self.detail:
+        if self.detail or not self.denoiser:
             return encoded.guess
         nothing, t = torch.zeros_like(encoded.bicubic), encoded.bicubic.new_ones(())
         return encoded.guess + self.denoiser(nothing, t, self.denoiser.context(encoded), encoded.window)
 
-    def forward(self, low_res: Tensor, window: Window, steps: int = 1, seed: int = 0) -> Tensor:
-        """The target pixels of `window`: the posterior mean for one step, and else a sample by RK4."""
+    def draw(self, encoded: Encoded, noise: Tensor, steps: Tensor | float) -> Tensor:
+        """The sample that standard normal `noise` leads to. `steps` holds the times for RK4, or is a tolerance."""
+        if not (self.config.diffusion and self.denoiser):
+            raise UserError("this model was trained without diffusion, so it cannot sample; use one step")
+        denoise = partial(self.denoiser, context=self.denoiser.context(encoded), window=encoded.window)
+        return encoded.guess + sample(Process(encoded.scale), denoise, noise, steps)
+
+    def forward(self, low_res: Tensor, window: Window, sampling: Sampling = MEAN) -> Tensor:
+        """The target pixels of `window`."""
         encoded = self.encode(low_res, window)
-        if steps == 1:
+        if not sampling.draws:
             return self.posterior_mean(encoded)
-        context = self.denoiser.context(encoded)
-        noise = positional_noise(seed, window[0].target, window[1].target).to(low_res)
-        residual = sample(
-            Process(encoded.scale),
-            lambda noisy, t: self.denoiser(noisy, t, context, window),
-            noise.expand_as(encoded.bicubic),
-            time_steps(steps),
-        )
-        return encoded.guess + residual
+        noise = positional_noise(sampling.seed, window[0].target, window[1].target).to(low_res)
+        times = uniform_steps(sampling.steps) if sampling.uniform else adaptive_steps(sampling.steps, self.omega)
+        return self.draw(encoded, noise.expand_as(encoded.bicubic), sampling.tolerance or times)

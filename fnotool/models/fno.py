@@ -55,10 +55,10 @@ class FNO(Network):
         self.memory = max(1.0, width * config.depth / 80)
         self._padding = WallPadding(config.padding, problem.grid, problem.periodic)
         gain = config.dynamic_gain or math.prod(self._padding.padded(problem.grid))
-        dynamic = {layer % config.depth for layer in config.dynamic}
+        self.dynamic_layers = sorted({layer % config.depth for layer in config.dynamic})
 
         def block(layer: int) -> FourierBlock:
-            if layer not in dynamic:
+            if layer not in self.dynamic_layers:
                 kernel = StaticKernel(width, modes, config.weights == "symmetric")
             elif config.input_dependent:
                 kernel = DynamicKernel(width, modes, gain, config.mode_mixing)

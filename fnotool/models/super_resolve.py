@@ -9,7 +9,7 @@ from torch import Tensor
 
 from fnotool.devices import device_of, mixed_precision
 from fnotool.errors import UsageError
-from fnotool.models.difffno import DiffFNO
+from fnotool.models.difffno import MEAN, DiffFNO, Sampling
 from fnotool.resample import Size, quantise, resample
 from fnotool.tiling import tiles
 
@@ -20,18 +20,15 @@ _LEVELS = {torch.uint8: 255, torch.uint16: 65535, torch.float32: 1}
 
 
 @dataclass(frozen=True)
-class Sampling:
-    """`steps` of 1 gives the posterior mean, and more a sample. `tile` is a side in input pixels."""
+class Method:
+    """`tile` is a side in input pixels."""
 
-    steps: int = 1
-    seed: int = 0
+    sampling: Sampling = MEAN
     tile: int | None = None
 
     def __post_init__(self) -> None:
-        for name, least in (("steps", 1), ("seed", 0), ("tile", 16)):
-            value = getattr(self, name)
-            if value is not None and value < least:
-                raise UsageError(f"{name} must be at least {least}, not {value}")
+        if self.tile is not None and self.tile < _HALO_IN:
+            raise UsageError(f"tile must be at least {_HALO_IN}, not {self.tile}")
 
 
 @torch.inference_mode()
@@ -39,7 +36,7 @@ def super_resolve(
     model: DiffFNO | None,
     low_res: Tensor,
     size: Size,
-    sampling: Sampling = Sampling(),
+    method: Method = Method(),
     on_progress: Callable[[float], None] = lambda fraction: None,
 ) -> Tensor:
     """Resize (C, h, w) to (C, *size), keeping its type: uint8, uint16, or float32 from 0 to 1.
@@ -49,9 +46,9 @@ def super_resolve(
     size_in = low_res.shape[1], low_res.shape[2]
     scale = max(size[0] / size_in[0], size[1] / size_in[1])
     model = model if scale > 1 else None
-    denoised = model is not None and (sampling.steps > 1 or model.detail is None)
+    denoised = model is not None and (method.sampling.draws or model.detail is None)
     side_out = _SIDE_OUT_DENOISED if denoised else _SIDE_OUT
-    side = sampling.tile or min(_SIDE_IN, math.ceil(side_out / scale))
+    side = method.tile or min(_SIDE_IN, math.ceil(side_out / scale))
     levels = _LEVELS[low_res.dtype]
     result = low_res.new_empty(*size, len(low_res)).permute(2, 0, 1)  # Channels last, as files hold them.
     parts = tiles(size_in, size, side, _HALO_IN, _HALO_OUT if denoised else 0)
@@ -61,8 +58,9 @@ def super_resolve(
             large = resample(source, tile.window)
         else:
             rgb = source.to(device_of(model)).expand(1, 3, -1, -1)
-            with mixed_precision(rgb.device):
-                large = model(rgb, tile.window, sampling.steps, sampling.seed)[0]
+            # An error estimate would take bfloat16's rounding for the solver's error.
+            with mixed_precision(rgb.device, enabled=not method.sampling.tolerance):
+                large = model(rgb, tile.window, method.sampling)[0]
             large = large.mean(0, keepdim=True) if len(source) == 1 else large
         large = large[:, *tile.in_window]
         result[:, *tile.in_picture] = large.clamp(0, 1) if levels == 1 else quantise(large * levels, levels)

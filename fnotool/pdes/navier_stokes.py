@@ -52,7 +52,7 @@ class Solver:
         return torch.fft.irfft2(w_hat[:, None] * self._to_velocity, s=(self.size, self.size))
 
     def tail(self, w_hat: Tensor) -> Tensor:
-        """The share of each sample's norm in the outer quarter of the kept band, which is large on too coarse a grid."""
+        """The share of each sample's norm in the outer quarter of the kept band. Too coarse a grid raises it."""
         size = w_hat.abs()
         return (size * self._outermost).flatten(1).norm(dim=1) / size.flatten(1).norm(dim=1).clamp_min(1e-30)
 
@@ -118,7 +118,9 @@ class NavierStokes(PDE):
             coarse[rows[~resolved]] = True
             w_hat, rows = w_hat[resolved], rows[resolved]
             if self.solver_grid and coarse.any():
-                raise UserError(f"the flow is unstable or unresolved with solver_grid={size}; raise it, or leave it out")
+                raise UserError(
+                    f"the flow is unstable or unresolved with solver_grid={size}; raise it, or leave it out"
+                )
             if not len(rows):
                 break
         if coarse.any():

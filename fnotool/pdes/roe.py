@@ -33,7 +33,17 @@ def _waves(q: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     depth_jump, normal_jump, shear_jump = q.diff(dim=2)
     slow = (speeds[2] * depth_jump - normal_jump) / (2 * c)
     fast, zero = depth_jump - slow, torch.zeros_like(slow)
-    waves = [slow, slow * speeds[0], slow * v, zero, zero, shear_jump - v * depth_jump, fast, fast * speeds[2], fast * v]
+    waves = [
+        slow,
+        slow * speeds[0],
+        slow * v,
+        zero,
+        zero,
+        shear_jump - v * depth_jump,
+        fast,
+        fast * speeds[2],
+        fast * v,
+    ]
     # Harten and Hyman's entropy fix, which acts only where a rarefaction fans out across the face.
     flow, sizes = weighted[0] / root, speeds.abs()
     for wave, cell_speed in ((0, flow - root), (2, flow + root)):

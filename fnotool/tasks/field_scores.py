@@ -1,7 +1,9 @@
 """Scoring a surrogate's predictions against the truth."""
 
 import math
+import time
 from collections.abc import Iterator
+from itertools import islice, pairwise
 from typing import Any
 
 import torch
@@ -16,7 +18,9 @@ _POINTS_PER_BATCH = {"cpu": 2**15}  # Small enough for a layer's activations to 
 
 def batch_size(model: Surrogate, grid: tuple[int, ...]) -> int:
     """How many samples to run at once outside training."""
-    return max(1, int(_POINTS_PER_BATCH.get(device_of(model).type, 2**21) / math.prod(grid) / model.network.memory**0.5))
+    return max(
+        1, int(_POINTS_PER_BATCH.get(device_of(model).type, 2**21) / math.prod(grid) / model.network.memory**0.5)
+    )
 
 
 class Errors:
@@ -54,12 +58,20 @@ def predictions(model: Surrogate, batch: Samples, start: int) -> Iterator[Tensor
         yield frame.cpu()
 
 
+def seconds_per_step(model: Surrogate, samples: Samples) -> float:
+    """The time to predict one frame of one sample, in a batch of the usual size: the least of a few steps."""
+    batch = samples[: batch_size(model, tuple(samples.inputs.shape[2:]))]
+    moments = [time.perf_counter() for _ in islice(predictions(model, batch, model.problem.start), 6)]
+    return min(later - earlier for earlier, later in pairwise(moments)) / len(batch)
+
+
 def describe_protocol(model: Surrogate, start: int, steps: int) -> str:
     if model.problem.steady:
         return "relative L2 of the whole field, mean over samples"
     stride = model.problem.frame_stride
     if stride > 1:
-        return f"relative L2 of {steps} leaps of {stride} frames from frame {(start - 1) * stride}, mean over samples"
+        leaps = f"{steps} leap{'s' * (steps > 1)}"
+        return f"relative L2 after {leaps} of {stride} frames from frame {(start - 1) * stride}, mean over samples"
     return f"relative L2 of the whole trajectory, {steps} steps from frame {start}, mean over samples"
 
 

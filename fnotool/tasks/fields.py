@@ -94,7 +94,7 @@ class FieldTask:
         batch = torch.stack([self._symmetry(sample, rng) for sample in samples] if self._symmetry else samples)
         if stage and stage.grid:
             strides = [_stride(n, stage.grid) if wraps else 1 for n, wraps in zip(frames.shape[3:], problem.periodic)]
-            batch = batch[..., *(slice(None, None, stride) for stride in strides)]
+            batch = batch[:, :, *(slice(None, None, stride) for stride in strides)]
         count = length * len(problem.outputs)
         batch = batch.to(device_of(self.model))
         return batch[:, :count].unflatten(1, (length, -1)), batch[:, count:]
@@ -121,6 +121,9 @@ class FieldTask:
 
     def validate(self) -> float | None:
         return score_fields(self.model, self._validation)["rel_l2"] if len(self._validation) else None
+
+    def finish(self, updates: int, seed: int) -> None:
+        """A surrogate is complete as trained."""
 
 
 def _stride(size: int, least: int) -> int:

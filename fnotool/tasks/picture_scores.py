@@ -1,6 +1,7 @@
 """The standard protocol for scoring super-resolution."""
 
 import math
+from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -10,8 +11,8 @@ from torch import Tensor
 
 from fnotool.errors import UserError
 from fnotool.metrics import SSIM_WINDOW, luma, psnr, ssim
-from fnotool.models.difffno import DiffFNO
-from fnotool.models.super_resolve import super_resolve
+from fnotool.models.difffno import MEAN, DiffFNO, Sampling
+from fnotool.models.super_resolve import Method, super_resolve
 from fnotool.resample import reduce_8_bit, round_half_up
 
 Channels = Literal["y", "rgb"]
@@ -40,12 +41,19 @@ def compare(prediction: Tensor, truth: Tensor, scale: float, channels: Channels)
     return PictureScore(psnr(*pair), ssim(*pair))
 
 
-def score_picture(model: DiffFNO | None, picture: Image.Image, scale: float, channels: Channels) -> PictureScore:
-    """Shrink an RGB picture, enlarge it again with `model` (or bicubic), and compare."""
+def round_trip(
+    models: Sequence[DiffFNO | None], picture: Image.Image, scale: float, channels: Channels, sampling: Sampling = MEAN
+) -> tuple[Tensor, list[Tensor]]:
+    """An RGB picture cropped to fit the scale, and what each model (None is bicubic) makes of its reduction."""
     small = int(picture.height / scale), int(picture.width / scale)
     size = round_half_up(small[0] * scale), round_half_up(small[1] * scale)
     if min(size) < 2 * _border(scale, channels) + SSIM_WINDOW:
         raise UserError(f"{picture.width}x{picture.height} pixels are too few to score at x{scale:g}")
     truth = torch.from_numpy(np.array(picture)).permute(2, 0, 1)[:, : size[0], : size[1]]
-    prediction = super_resolve(model, reduce_8_bit(truth, small) / 255, size)
-    return compare(prediction, truth / 255, scale, channels)
+    low_res = reduce_8_bit(truth, small) / 255
+    return truth / 255, [super_resolve(model, low_res, size, Method(sampling)) for model in models]
+
+
+def score_picture(model: DiffFNO | None, picture: Image.Image, scale: float, channels: Channels) -> PictureScore:
+    truth, (prediction,) = round_trip([model], picture, scale, channels)
+    return compare(prediction, truth, scale, channels)

@@ -8,20 +8,24 @@ from typing import Annotated, Literal, Self
 import numpy as np
 import torch
 from PIL import Image
-from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
+from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 from torch import Tensor
 
 from fnotool.config.schema import Settings
 from fnotool.datasets.patches import Patches, degrade
 from fnotool.devices import device_of, mixed_precision
 from fnotool.diffusion.process import Process, integrated_beta, time_of
-from fnotool.models.difffno import RESIDUAL_STD, DiffFNO, Encoded
+from fnotool.diffusion.time_steps import LOGARITHMIC, T_MIN, adaptive_steps, fit_omega
+from fnotool.formats.picture_pack import StoredPicture
+from fnotool.models.difffno import MEAN, RESIDUAL_STD, DiffFNO, Encoded, Sampling
 from fnotool.resample import whole
 from fnotool.tasks.picture_scores import score_picture
 from fnotool.tasks.task import Loss, Step
 
 _VALIDATION_SIDE = 512
 _VALIDATION_SCALE = 4
+_FIT_STEPS, _FIT_SIDE = 8, 48
+_MOST_TRIALS, _UPDATES_PER_TRIAL = 60, 20
 _DIFFUSION_WEIGHT = 0.005  # Brings the denoiser's loss well under the L1 loss, which the log then follows.
 
 
@@ -40,57 +44,79 @@ class ScaleRange(Settings):
 
 
 class SuperResConfig(Settings):
+    """Defaults: fnotool's recipe. The presets `difffno-*` hold the paper's."""
+
     name: Literal["superres"] = "superres"
     patch: int = Field(32, ge=8)
+    patch_at: Literal["input", "output"] = "input"  # The grid on which a patch has that side.
     scales: tuple[ScaleRange, ...] = Field((ScaleRange(low=1, high=4),), min_length=1)
+    patches_per_scale: PositiveInt = 16  # A batch is drawn and differentiated in parts of this size.
     patches_per_epoch: PositiveInt = 16_000
+    by_difficulty: bool = True
     reductions: tuple[Annotated[float, Field(gt=0, lt=1)], ...] = ()
     jpeg_share: float = Field(0.0, ge=0, le=1)
-    noisy_patches: NonNegativeInt = 4
+    mean_loss: bool = True  # L1 on the posterior mean. Without it the score loss covers every noise level.
+    noisy_patches: PositiveInt = 4  # Of each part, for the score loss.
     noisy_side: int = Field(48, ge=8)
     mixed_precision: bool = True
+    scoring: Sampling = MEAN  # For the test data, and for `eval` by default.
 
     @property
     def smallest_picture(self) -> int:
-        return 2 * self.patch
+        return 2 * self.patch if self.patch_at == "input" else self.patch
 
 
 class SuperResTask:
-    """L1 on the posterior mean, plus the score loss on crops of a few patches."""
+    """The score loss, L1 on the posterior mean, or both."""
 
     def __init__(
         self,
         model: DiffFNO,
         config: SuperResConfig,
-        train: Sequence[Image.Image],
-        validation: Sequence[Image.Image],
+        train: Sequence[StoredPicture],
+        validation: Sequence[StoredPicture],
     ) -> None:
-        self.model, self.config = model, config
+        self.model, self.config, self._validation = model, config, validation
         self.samples = config.patches_per_epoch
-        self._patches = Patches(train, config.reductions, config.smallest_picture)
-        self._validation = [_centre(picture) for picture in validation]
+        self._patches = Patches(train, config.reductions, config.by_difficulty)
+
+    def _pairs(self, count: int, small: int, large: int, rng: np.random.Generator) -> tuple[Tensor, Tensor]:
+        high_res = self._patches.draw(count, min(large, self._patches.largest_side), rng)
+        low_res = degrade(high_res, small, self.config.jpeg_share, rng)
+        device = device_of(self.model)
+        return low_res.to(device) / 255, high_res.to(device) / 255
 
     def _draw(self, count: int, rng: np.random.Generator) -> tuple[Tensor, Tensor]:
         shares = np.array([scales.share for scales in self.config.scales])
         scales = self.config.scales[rng.choice(len(shares), p=shares / shares.sum())]
-        side = min(math.ceil(self.config.patch * rng.uniform(scales.low, scales.high)), self._patches.largest_side)
-        high_res = self._patches.draw(count, side, rng)
-        low_res = degrade(high_res, self.config.patch, self.config.jpeg_share, rng)
-        device = device_of(self.model)
-        return low_res.to(device) / 255, high_res.to(device) / 255
+        patch, scale = self.config.patch, rng.uniform(scales.low, scales.high)
+        if self.config.patch_at == "input":
+            return self._pairs(count, patch, math.ceil(patch * scale), rng)
+        return self._pairs(count, max(math.floor(patch / scale), 1), patch, rng)
 
     def losses(self, step: Step) -> Iterator[Loss]:
-        rng = step.rng()
-        low_res, high_res = self._draw(step.batch_size, rng)
-        with mixed_precision(low_res.device, self.config.mixed_precision):
-            encoded = self.model.encode(low_res, whole(low_res.shape[2:], high_res.shape[2:]))
-            loss = (self.model.posterior_mean(encoded) - high_res).abs().mean()
-            if self.config.noisy_patches:
-                loss = loss + _DIFFUSION_WEIGHT * self._score_loss(encoded, high_res, rng)
-        yield Loss(loss * len(low_res), len(low_res))
+        rng, config, model = step.rng(), self.config, self.model
+        mean_loss = config.mean_loss or not model.config.diffusion
+        for first in range(0, step.batch_size, config.patches_per_scale):
+            low_res, high_res = self._draw(min(config.patches_per_scale, step.batch_size - first), rng)
+            with mixed_precision(low_res.device, config.mixed_precision):
+                encoded = model.encode(low_res, whole(low_res.shape[2:], high_res.shape[2:]))
+                terms = [(model.posterior_mean(encoded) - high_res).abs().mean()] if mean_loss else []
+                if model.config.diffusion:
+                    terms.append(self._score_loss(encoded, high_res, rng) * (_DIFFUSION_WEIGHT if mean_loss else 1))
+            yield Loss(torch.stack(terms).sum() * len(low_res), len(low_res))
+
+    def _noise_times(self, count: int, rng: np.random.Generator) -> Tensor:
+        """(count, 1, 1, 1). Beside the L1 loss they gather at the size of the detail that is left to sample."""
+        if not self.config.mean_loss:
+            # One from each of `count` equal parts of the range of log t, which steadies the gradient.
+            return torch.from_numpy(T_MIN ** ((rng.permutation(count) + rng.random(count)) / count)).view(-1, 1, 1, 1)
+        noise_std = RESIDUAL_STD / 2 * np.exp(1.4 * rng.standard_normal((count, 1, 1, 1)))
+        return time_of(torch.from_numpy(noise_std**2)).clamp_max(1)
 
     def _score_loss(self, encoded: Encoded, high_res: Tensor, rng: np.random.Generator) -> Tensor:
         """The paper's score loss, weighted in t so that every noise level counts alike."""
+        assert self.model.denoiser
         count, side = self.config.noisy_patches, min(self.config.noisy_side, high_res.shape[-1])
         start = (high_res.shape[-1] - side) // 2
         crop = slice(count), slice(None), slice(start, start + side), slice(start, start + side)
@@ -100,8 +126,7 @@ class SuperResTask:
             features = features.detach()
         encoded = Encoded((span, span), features, encoded.bicubic[crop], encoded.detail[crop].detach())
         clean = high_res[crop] - encoded.guess
-        noise_std = RESIDUAL_STD / 2 * np.exp(1.4 * rng.standard_normal((len(clean), 1, 1, 1)))
-        t = time_of(torch.from_numpy(noise_std**2)).clamp_max(1).to(clean)
+        t = self._noise_times(len(clean), rng).to(clean)
         noise = torch.from_numpy(rng.standard_normal(clean.shape, np.float32)).to(clean)
         noisy = Process(encoded.scale).perturb(clean, t, noise)
         estimate = self.model.denoiser(noisy, t, self.model.denoiser.context(encoded), encoded.window)
@@ -111,8 +136,27 @@ class SuperResTask:
         """The root-mean-square error on Y at x4 that corresponds to the mean PSNR."""
         if not self._validation:
             return None
-        scores = [score_picture(self.model, picture, _VALIDATION_SCALE, "y") for picture in self._validation]
+        scores = [
+            score_picture(self.model, _centre(picture.image()), _VALIDATION_SCALE, "y") for picture in self._validation
+        ]
         return float(10 ** (-np.mean([score.psnr for score in scores]) / 20))
+
+    def finish(self, updates: int, seed: int) -> None:
+        """Fit the time steps, so that a few come close to a fine solution. A short run gets a short search."""
+        model, trials = self.model, min(updates // _UPDATES_PER_TRIAL, _MOST_TRIALS)
+        if not model.config.diffusion or trials <= len(model.omega):
+            return
+        rng = np.random.default_rng([seed, 2])
+        low_res, high_res = self._pairs(4, _FIT_SIDE // _VALIDATION_SCALE, _FIT_SIDE, rng)
+        encoded = model.encode(low_res, whole(low_res.shape[2:], high_res.shape[2:]))
+        noise = torch.from_numpy(rng.standard_normal(high_res.shape, np.float32)).to(high_res)
+        fine = model.draw(encoded, noise, adaptive_steps(8 * _FIT_STEPS, torch.tensor(LOGARITHMIC)))
+
+        def error(omega: Tensor) -> float:
+            coarse = model.draw(encoded, noise, adaptive_steps(_FIT_STEPS, omega))
+            return float((coarse - fine).norm().nan_to_num(math.inf))
+
+        model.omega.copy_(fit_omega(error, model.omega, trials))
 
 
 def _centre(picture: Image.Image) -> Image.Image:

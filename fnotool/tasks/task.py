@@ -46,3 +46,6 @@ class Task(Protocol):
 
     def validate(self) -> float | None:
         """An error on held-out data, where there is any. Lower is better."""
+
+    def finish(self, updates: int, seed: int) -> None:
+        """Any fitting that comes after the optimisation, on the weights that are kept."""

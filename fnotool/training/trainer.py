@@ -38,6 +38,8 @@ class Position:
     loss_sum: float = 0.0
     loss_terms: int = 0
     validation: float | None = None  # Of the weights that the run would keep.
+    best: float | None = None
+    since_best: int = 0  # Validations.
 
 
 class Trainer:
@@ -51,16 +53,13 @@ class Trainer:
 
     @property
     def progress(self) -> float:
-        """The share of the budget that has been used."""
+        """The share of the budget that has been used, which is all of it once patience has run out."""
+        if self.position.since_best >= (self.config.patience or math.inf):
+            return 1.0
         if self.config.minutes:
             return min(1.0, self.position.seconds / (60 * self.config.minutes))
         assert self.config.epochs
         return min(1.0, self.position.updates / (self.updates_per_epoch * self.config.epochs))
-
-    @property
-    def weights(self) -> dict[str, Tensor]:
-        """The result so far: the latest weights, or the best on the validation set."""
-        return self._best or self.model.state_dict()
 
     def status(self) -> str:
         """A few words for a progress bar."""
@@ -80,8 +79,10 @@ class Trainer:
             lr = self._update(before)
             position.seconds = clock() - started
             affordable = self.config.epochs or position.validating <= _VALIDATION_SHARE * position.seconds
-            at_mark = self.progress == 1 or (affordable and int(self.progress * marks) > int(before * marks))
-            if not at_mark and position.updates % self.updates_per_epoch:
+            epoch_ends = position.updates % self.updates_per_epoch == 0
+            due = epoch_ends if marks == "each-epoch" else int(self.progress * marks) > int(before * marks)
+            at_mark = self.progress == 1 or (due and affordable)
+            if not (at_mark or epoch_ends):
                 yield None
                 continue
             loss = self._recent_loss
@@ -119,12 +120,22 @@ class Trainer:
             error = self.task.validate()
         if error is None or not math.isfinite(error):
             return None
-        kept = self.position.validation
-        if self.config.keep == "last" or kept is None or error < kept:
-            self.position.validation = error
+        position = self.position
+        position.since_best += 1
+        if position.best is None or error < position.best:
+            position.best, position.since_best = error, 0
             if self.config.keep == "best":
                 self._best = {name: tensor.clone() for name, tensor in self.model.state_dict().items()}
+        position.validation = position.best if self.config.keep == "best" else error
         return error
+
+    @torch.no_grad()
+    def finish(self) -> None:
+        """Leave the model as the run's result: with the latest weights, or the best on the validation set."""
+        if self._best:
+            self.model.load_state_dict(self._best)
+        self.model.eval()
+        self.task.finish(self.position.updates, self.config.seed)
 
     def state(self) -> dict[str, Any]:
         """All that continuing needs, besides the model's own weights."""

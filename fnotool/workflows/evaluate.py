@@ -1,32 +1,35 @@
 """`fnotool eval`: score models beside a baseline."""
 
+import hashlib
+import json
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import torch
 
-from fnotool.checkpoint import Card
+from fnotool.checkpoint import Card, Checkpoint
+from fnotool.config.presets import flatten
 from fnotool.config.schema import parse
 from fnotool.datasets.matching import differences, match
 from fnotool.devices import CPU
 from fnotool.errors import UsageError, UserError
 from fnotool.formats import find_reader, read_fields
-from fnotool.formats.picture_folder import FORMATS, find_pictures
-from fnotool.models import Model
-from fnotool.models.difffno import DiffFNO
+from fnotool.formats.picture_folder import FORMATS
+from fnotool.formats.picture_pack import is_pack
+from fnotool.models import Model, count_parameters
+from fnotool.models.difffno import DiffFNO, Sampling
 from fnotool.models.surrogate import Surrogate
-from fnotool.progress import Note, Report, silent
-from fnotool.tasks.field_scores import score_fields
+from fnotool.progress import Note, Progress, Report, silent
+from fnotool.tasks.field_scores import score_fields, seconds_per_step
 from fnotool.tasks.picture_scores import Channels
 from fnotool.tasks.superres import SuperResConfig
 from fnotool.workflows import field_data, picture_data, sources
-from fnotool.workflows.locate import bundled_names, open_model
+from fnotool.workflows.compare import Result
+from fnotool.workflows.locate import bundled_names, locate, open_model
 from fnotool.workflows.run_folder import RunFolder
-
-Result = dict[str, Any]
+from fnotool.workflows.score_pictures import USUAL_SCALES, Sheet, score_pictures
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,8 @@ class Request:
     data: Path | None = None
     scales: tuple[float, ...] = ()
     channels: Channels = "y"
+    sampling: Sampling | None = None  # None is the model's own.
+    sheet: Path | None = None
     samples: int | None = None
     seed: int = 0
     device: torch.device = CPU
@@ -45,7 +50,7 @@ class Request:
 
 
 def _holds_pictures(data: Path) -> bool:
-    return not find_reader(data) and (data.is_dir() or data.suffix.lower() in FORMATS)
+    return is_pack(data) if find_reader(data) else data.is_dir() or data.suffix.lower() in FORMATS
 
 
 def _suits(model: Model, request: Request) -> bool:
@@ -76,30 +81,37 @@ def default_models(request: Request, report: Report) -> list[str]:
     return names
 
 
-def _score_upscaler(name: str, model: DiffFNO, card: Card, request: Request, report: Report) -> list[Result]:
-    settings = sources.data_settings(name, card)
-    folder = request.data or settings.test_path
+def _score_upscaler(
+    name: str, model: DiffFNO, card: Card, request: Request, sheet: Sheet, report: Report
+) -> list[Result]:
+    settings, task = sources.data_settings(name, card), parse(SuperResConfig, card.config["task"], name)
+    folder, pictures = request.data or settings.test_path, []
     if folder:
         if not _holds_pictures(folder):
-            raise UserError(f"{name} is an image model, but {folder} is neither a picture nor a folder")
-        paths = find_pictures(folder)
+            raise UserError(f"{name} is an image model, but {folder} is not a picture, a folder or a pack")
+        pictures = picture_data.test_pictures(folder)
     elif settings.path and settings.validation:
         report(Note(f"{name} has no test data, so this is its validation data; give other data with --data."))
-        _, validation = picture_data.split_pictures(settings, parse(SuperResConfig, card.config["task"], name), report)
-        folder, paths = settings.path, [picture.path for picture in validation]
-    else:
-        paths = []
-    if not (folder and paths):
+        folder, (_, validation) = settings.path, picture_data.split_pictures(settings, task, report)
+        pictures = picture_data.as_test_pictures(validation)
+    if not (folder and pictures):
         raise sources.no_data(name)
-    scales = request.scales or picture_data.USUAL_SCALES
-    results = picture_data.score_pictures(model, paths[: request.samples], scales, request.channels, report)
+    results = score_pictures(
+        model,
+        pictures[: request.samples],
+        request.scales or USUAL_SCALES,
+        request.channels,
+        request.sampling or task.scoring.model_copy(update={"seed": request.seed}),
+        report,
+        (sheet, name) if request.sheet else None,
+    )
     return [{"data": folder.absolute().name, **result} for result in results]
 
 
 def _score_surrogate(name: str, model: Surrogate, card: Card, request: Request, report: Report) -> list[Result]:
-    if request.scales or (request.data and _holds_pictures(request.data)):
+    if request.scales or request.sampling or request.sheet or (request.data and _holds_pictures(request.data)):
         raise UserError(
-            f"{name} is a surrogate: it is scored on a file of simulation data, not on pictures at a --scale"
+            f"{name} is a surrogate: it is scored on a file of simulation data, with none of the options for pictures"
         )
     problem = model.problem
     fields = sources.find_fields(name, card, request.data, request.samples, request.seed, request.device, report)
@@ -109,18 +121,44 @@ def _score_surrogate(name: str, model: Surrogate, card: Card, request: Request, 
     result = score_fields(model, samples)
     if not math.isfinite(result["rel_l2"] or 0):
         raise UserError(f"the predictions of {name} on {fields.source} become NaN or infinite")
-    return [{"data": Path(fields.source).name, **result}]
+    return [{"data": Path(fields.source).name, **result, "ms_per_step": 1000 * seconds_per_step(model, samples)}]
+
+
+def _facts(checkpoint: Checkpoint) -> Result:
+    """What a model is and what its training cost. Runs with the same `recipe` differ only in their seed."""
+    card, run = checkpoint.card, checkpoint.card.runs[-1]
+    settings = {k: v for k, v in flatten(card.config).items() if k != "train.seed" and not k.startswith("about.")}
+    recipe = json.dumps([settings, run.data_hash, [earlier.plain() for earlier in card.runs[:-1]]], sort_keys=True)
+    return {
+        "preset": run.preset,
+        "seed": card.config["train"]["seed"],
+        "recipe": hashlib.sha256(recipe.encode()).hexdigest()[:16],
+        "parameters": count_parameters(checkpoint.model),
+        "seconds_per_epoch": run.seconds_per_epoch,
+        "peak_memory_mib": run.peak_memory_mib,
+        "quoted": card.config["about"]["quoted"] or None,
+    }
 
 
 def evaluate(names: Sequence[str], request: Request, report: Report = silent) -> list[Result]:
     """One result for each model, and for an image model each scale."""
-    checkpoints = {name: open_model(name, request.device) for name in names or default_models(request, report)}
-    results = []
-    for name, checkpoint in checkpoints.items():
-        model, card = checkpoint.model, checkpoint.card
+    names = list(dict.fromkeys(names or default_models(request, report)))
+    for name in names:
+        locate(name)
+    results, sheet = [], Sheet()
+    for done, name in enumerate(names):
+        report(Progress("Scoring models", done / len(names), name))
+        checkpoint = open_model(name, request.device)
+        model, card, facts = checkpoint.model, checkpoint.card, _facts(checkpoint)
+        if checkpoint.state is not None and checkpoint.state["progress"] < 1:
+            report(Note(f"{name} has not finished training", warning=True))
+            facts["recipe"] = name
         if isinstance(model, DiffFNO):
-            scores = _score_upscaler(name, model, card, request, report)
+            scores = _score_upscaler(name, model, card, request, sheet, report)
         else:
             scores = _score_surrogate(name, model, card, request, report)
-        results += [{"model": name, **score} for score in scores]
+        results += [{"model": name, **facts, **score} for score in scores]
+    report(Progress("Scoring models", 1.0))
+    if request.sheet:
+        sheet.write(request.sheet)
     return results

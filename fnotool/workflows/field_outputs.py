@@ -96,7 +96,8 @@ def _drawable(fields: Tensor) -> np.ndarray:
 @contextmanager
 def _picture(path: Path, extent: Extent) -> Iterator[Sink]:
     drawn = range(0, extent.steps, math.ceil(extent.steps / _MOST_FRAMES_DRAWN))
-    predicted, true, given = [], [], {}
+    predicted, true = [], []
+    given: dict[str, np.ndarray] = {}
 
     def collect(batch: Samples, step: int, frame: Tensor) -> None:
         if batch.rows[0] == 0 and step in drawn:

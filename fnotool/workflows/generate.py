@@ -39,7 +39,7 @@ def read_initial(path: Path, pde: PDE) -> np.ndarray:
 
 
 def _digest(values: np.ndarray) -> str:
-    return hashlib.sha256(np.ascontiguousarray(values)).hexdigest()
+    return hashlib.sha256(np.ascontiguousarray(values).data).hexdigest()
 
 
 def _key(pde: PDE, *more: object) -> str:

@@ -13,10 +13,10 @@ from fnotool.checkpoint import Checkpoint
 from fnotool.config.presets import Tree, flatten, merge, read_preset
 from fnotool.config.schema import parse
 from fnotool.datasets.matching import match
+from fnotool.datasets.patches import fingerprint
 from fnotool.errors import UserError
 from fnotool.fields import FieldSet, LazyArray, Problem
 from fnotool.formats import read_fields
-from fnotool.formats.picture_folder import find_pictures, read_rgb
 from fnotool.models import Model, build_model
 from fnotool.models.difffno import DiffFNO
 from fnotool.models.surrogate import Surrogate
@@ -28,6 +28,7 @@ from fnotool.tasks.task import Task
 from fnotool.workflows import field_data, picture_data
 from fnotool.workflows.auto import choose_settings
 from fnotool.workflows.config import DataConfig, RunConfig
+from fnotool.workflows.score_pictures import USUAL_SCALES, score_pictures
 
 _STAND_IN = FieldSet(
     "one periodic field on 64x64",
@@ -144,18 +145,18 @@ def _prepare_pictures(
     data = config.data
     if not data.path:
         raise UserError("this preset learns from pictures; give a folder of them with --data")
-    test_paths = find_pictures(data.test_path) if data.test_path else []
+    held_out = picture_data.test_pictures(data.test_path) if data.test_path else []
     train, validation = picture_data.split_pictures(data, task, report)
     fingerprints = [picture.fingerprint for picture in train]
-    _report_overlap(fingerprints, [picture_data.fingerprint(read_rgb(path)) for path in test_paths], report)
+    _report_overlap(fingerprints, [fingerprint(read()) for _, read in held_out], report)
     model = init.model if init else _new_model(config, None)
     assert isinstance(model, DiffFNO)
 
     def test() -> list[dict[str, Any]]:
         if not data.test_path:
             return []
-        results = picture_data.score_pictures(model, test_paths, picture_data.USUAL_SCALES, "y", report)
+        results = score_pictures(model, held_out, USUAL_SCALES, "y", task.scoring, report)
         return [{"data": data.test_path.name, **result} for result in results]
 
-    learner = SuperResTask(model.to(device), task, [p.image for p in train], [p.image for p in validation])
+    learner = SuperResTask(model.to(device), task, train, validation)
     return Prepared(model, learner, data.path.name, fingerprints, test)

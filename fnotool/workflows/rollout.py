@@ -8,9 +8,9 @@ from typing import Any
 from torch import Tensor
 
 from fnotool.datasets.matching import differences, match
-from fnotool.errors import UsageError, UserError, unknown
+from fnotool.errors import UserError
 from fnotool.fields import FieldSet, Samples
-from fnotool.files import check_output
+from fnotool.files import check_output, require_suffix
 from fnotool.models.surrogate import Surrogate
 from fnotool.progress import Note, Progress, Report, silent
 from fnotool.tasks.field_scores import Errors, batch_size, describe_protocol, predictions
@@ -23,8 +23,7 @@ def _openers(model: Surrogate) -> dict[str, Opener]:
 
 def check_outputs(model: Surrogate, outputs: Sequence[Path], overwrite: bool, inputs: Sequence[Path]) -> None:
     for path in outputs:
-        if path.suffix.lower() not in _openers(model):
-            raise UsageError(f"{path}: {unknown('output suffix', path.suffix, _openers(model))}")
+        require_suffix(path, _openers(model))
         check_output(path, overwrite, inputs)
 
 

@@ -146,7 +146,8 @@ class _Session:
     def _save(self) -> None:
         data = self.config.data
         paths = {key: str(path) for key, path in (("path", data.path), ("test_path", data.test_path)) if path}
-        state = {"trainer": self.trainer.state(), "overrides": merge(self.overrides, {"data": paths})}
+        overrides = merge(self.overrides, {"data": paths})
+        state = {"trainer": self.trainer.state(), "progress": self.trainer.progress, "overrides": overrides}
         save_checkpoint(self.folder.checkpoint, self.prepared.model.state_dict(), self._card(), state)
 
     def run(self, report: Report, stop: Event) -> Outcome:
@@ -170,7 +171,7 @@ class _Session:
         plot_losses(folder.plot, [vars(record) for record in folder.records()])
         if trainer.progress < 1:
             return Outcome(folder, self._card(), finished=False)
-        model.load_state_dict(trainer.weights)
+        trainer.finish()
         card = self._card(tuple(self.prepared.test()))
         save_checkpoint(folder.model, model.state_dict(), card)
         return Outcome(folder, card, finished=True)

@@ -12,7 +12,7 @@ from torch.nn import functional as F
 from fnotool.errors import UsageError, UserError
 from fnotool.formats.picture import Picture, has_alpha
 from fnotool.models.difffno import DiffFNO
-from fnotool.models.super_resolve import Sampling, super_resolve
+from fnotool.models.super_resolve import Method, super_resolve
 from fnotool.resample import Size, round_half_up
 
 MOST_PIXELS = 1_000_000_000
@@ -65,20 +65,20 @@ def _spread(colour: Tensor, weight: Tensor) -> Tensor:
 
 
 def _upscale_frame(
-    model: DiffFNO, frame: np.ndarray, size: Size, sampling: Sampling, on_progress: Callable[[float], None]
+    model: DiffFNO, frame: np.ndarray, size: Size, method: Method, on_progress: Callable[[float], None]
 ) -> np.ndarray:
     if frame.shape[:2] == size:
         return frame
     pixels = torch.from_numpy(frame).permute(2, 0, 1)
     if not has_alpha(frame):
-        return super_resolve(model, pixels, size, sampling, on_progress).permute(1, 2, 0).numpy()
+        return super_resolve(model, pixels, size, method, on_progress).permute(1, 2, 0).numpy()
     colour, alpha = pixels[:-1], pixels[-1:]
     # The colour under clear pixels is arbitrary, and would show as a fringe.
     colour = _spread(colour[None].float(), alpha[None].float())[0].round().to(pixels.dtype)
     flat = frame[..., -1].min() == frame[..., -1].max()
     parts = [
-        super_resolve(model, colour, size, sampling, on_progress),
-        super_resolve(None if flat else model, alpha, size, Sampling(tile=sampling.tile)),
+        super_resolve(model, colour, size, method, on_progress),
+        super_resolve(None if flat else model, alpha, size, Method(tile=method.tile)),
     ]
     return np.concatenate([part.permute(1, 2, 0).numpy() for part in parts], axis=2)
 
@@ -87,7 +87,7 @@ def upscale_picture(
     model: DiffFNO,
     picture: Picture,
     target: Target,
-    sampling: Sampling,
+    method: Method,
     on_progress: Callable[[float], None] = lambda fraction: None,
 ) -> Picture:
     frames: list[np.ndarray] = []
@@ -96,5 +96,5 @@ def upscale_picture(
         on_progress((len(frames) + fraction) / len(picture.frames))
 
     for frame, size in zip(picture.frames, target.sizes(picture)):
-        frames.append(_upscale_frame(model, frame, size, sampling, on_frame_progress))
+        frames.append(_upscale_frame(model, frame, size, method, on_frame_progress))
     return picture.resized(frames)

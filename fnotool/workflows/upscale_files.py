@@ -11,7 +11,7 @@ from fnotool.files import check_output
 from fnotool.formats.picture import check_fits, read_picture, write_picture
 from fnotool.formats.picture_folder import FORMATS, find_pictures
 from fnotool.models.difffno import DiffFNO
-from fnotool.models.super_resolve import Sampling
+from fnotool.models.super_resolve import Method
 from fnotool.resample import Size
 from fnotool.workflows.upscale import Target, upscale_picture
 
@@ -75,7 +75,7 @@ def upscale_file(
     model: DiffFNO,
     job: Job,
     target: Target,
-    sampling: Sampling,
+    method: Method,
     overwrite: bool,
     sources: Sequence[Path],
     on_progress: Callable[[float], None],
@@ -87,7 +87,7 @@ def upscale_file(
     try:
         sizes = target.sizes(picture)
         check_fits(picture, max(max(size) for size in sizes), file_format)
-        write_picture(job.output, upscale_picture(model, picture, target, sampling, on_progress), file_format)
+        write_picture(job.output, upscale_picture(model, picture, target, method, on_progress), file_format)
     except (UserError, OSError) as error:
         raise UserError(f"{job.source} -> {job.output}: {error}") from None
     return sizes[0]

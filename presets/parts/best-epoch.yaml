@@ -7,7 +7,7 @@ data:
   validation: 100
 
 train:
-  validations: 500
+  validations: each-epoch
   keep: best
 
 variants:

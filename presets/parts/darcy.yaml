@@ -19,3 +19,7 @@ task:
 model:
   normalize: point
   coordinates: linear
+
+variants:
+  quick:
+    train: {batch_size: 4}

@@ -65,6 +65,26 @@ def snapshot():
         ("train navier-stokes --data pairs.pt", 1, "pairs.pt is steady"),
         ("train dsfno-navier-stokes --data waves.pt", 1, "has 6 frames, too few"),
         ("train upscaler", 1, "give a folder of them with --data"),
+        ("train dsfno-darcy+dens", 1, "unknown variant 'dens'; did you mean 'dense'"),
+        ("train unet-darcy --data pairs.pt", 1, "at least 32 points a side"),
+        ("train upscaler --data empty", 1, "empty holds no pictures"),
+        ("train difffno-edsr --data in.png --set task.patch=200", 1, "in.png is under 200 pixels"),
+        ("upscale in.png --scale 2 --steps 8 --tolerance 1e-4", 1, "not both"),
+        ("upscale in.png --scale 2 --tolerance 0", 1, "tolerance"),
+        ("eval navier-stokes -o taken.png", 2, "unknown output suffix"),
+        ("eval navier-stokes --sheet new.png", 1, "is a surrogate"),
+        ("kernels navier-stokes -o taken.png", 1, "taken.png exists"),
+        ("kernels navier-stokes --layer 4", 1, "layers are 0 to 3"),
+        ("kernels navier-stokes upscaler", 1, "upscaler is an image model"),
+        ("data images empty -o out.h5", 1, "empty holds no pictures"),
+        ("data images taken.png -o out.h5", 1, "no picture that can be read"),
+        ("data generate navier-stokes -o out.h5 --set viscosity=1e-5 --set solver_grid=16", 1, "solver_grid=16"),
+        ("data generate darcy -o out.h5 --set low=0", 1, "low"),
+        ("data generate darcy -o out.h5 --set grid=50", 1, "no stride takes to grid=50"),
+        ("data generate darcy -o out.h5 --initial wild.npy", 1, "above 0 everywhere"),
+        ("data generate darcy -o out.h5 --initial ones.npy", 1, "no stride takes to grid=49"),
+        ("data generate shallow-water -o out.h5 --initial ones.npy", 1, "but solver_grid is 128"),
+        ("data generate shallow-water -o out.h5 --initial wild.npy --set solver_grid=16 --set grid=8", 1, "above 0"),
         ("data generate navier -o out.h5", 1, "unknown PDE"),
         ("data generate navier-stokes -o taken.h5", 1, "taken.h5 exists"),
         ("data generate navier-stokes -o out.h5 --set viscosity=-1", 1, "viscosity"),
@@ -75,7 +95,8 @@ def snapshot():
 def test_a_mistake_is_named_and_changes_nothing(cli, photo, pairs, waves, line, code, message):
     photo.save("in.png")
     np.save("flat.npy", np.ones((8, 8)))
-    np.save("wild.npy", 1e9 * np.eye(8)[None])
+    np.save("wild.npy", 1e9 * np.eye(16)[None])
+    np.save("ones.npy", np.ones((1, 8, 8)))
     for folder in ("empty", "done"):
         Path(folder).mkdir()
     for name in ("taken.png", "taken.h5", "done/model.safetensors"):

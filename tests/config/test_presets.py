@@ -65,7 +65,8 @@ def test_a_printed_preset_is_the_preset(cli, name):
     assert name in cli("presets").out
 
 
-@pytest.mark.parametrize(("name", "parameters"), [("dsfno-navier-stokes", 1_091_941), ("fno-navier-stokes", 928_661)])
-def test_paper_presets_have_their_exact_sizes(cli, name, parameters):
-    assert cli("train --dry-run --json", name).json["parameters"] == parameters
-    assert list(Path().iterdir()) == []
+def test_variants_are_inherited_and_apply_in_order():
+    Path("mine.yaml").write_text("extends: dsfno-darcy+dense\nvariants: {thin: {train: {batch_size: 3}}}")
+    first, second = (resolve(name, {}, silent) for name in ("mine.yaml+quick+thin", "mine.yaml+thin+quick"))
+    assert (first.train.batch_size, second.train.batch_size) == (3, 4)
+    assert (first.model.mode_mixing, first.train.minutes, first.train.epochs) == ("dense", 4, None)

@@ -5,7 +5,8 @@ import torch
 from torch.testing import assert_close
 
 from fnotool.diffusion.process import Process, beta, integrated_beta, time_of
-from fnotool.diffusion.sampler import positional_noise, rk4, sample, time_steps
+from fnotool.diffusion.sampler import positional_noise, rk4, sample
+from fnotool.diffusion.time_steps import LOGARITHMIC, T_MIN, adaptive_steps, fit_omega, uniform_steps
 from fnotool.spectral import cosine_low_pass
 
 SCALE = (2.0, 2.0)
@@ -15,6 +16,10 @@ PROCESS = Process(SCALE)
 def bands(x):
     low = cosine_low_pass(x, SCALE)
     return low, x - low
+
+
+def time_steps(count):
+    return adaptive_steps(count, torch.tensor(LOGARITHMIC))
 
 
 def test_time_of_inverts_the_integral_of_beta():
@@ -66,3 +71,32 @@ def test_noise_depends_on_the_seed_and_position_alone():
     assert torch.equal(positional_noise(3, range(61, 130), range(70, 75)), whole[:, 61:130, 70:75])
     assert not torch.equal(positional_noise(4, range(200), range(150)), whole)
     assert whole.std().item() == pytest.approx(1, abs=0.01)
+
+
+def test_time_steps_invert_the_paper_s_polynomial():
+    times = adaptive_steps(5, torch.tensor([0, 0, 0, 1.0, 2.0, 3.0]).log())
+    assert_close((times + 2 * times**2 + 3 * times**3) / 6, torch.linspace(1, 0, 6).double(), atol=1e-4, rtol=0)
+    assert (times[0].item(), times[-1].item()) == pytest.approx((1, T_MIN))
+
+
+def test_steps_can_crowd_at_either_end():
+    clean_end, noisy_end = (adaptive_steps(2, torch.eye(6)[index].log())[1].item() for index in (1, 5))
+    assert (clean_end, noisy_end) == pytest.approx((T_MIN**0.5, 0.5 ** (1 / 3)), rel=1e-4)
+
+
+def test_fitting_the_steps_brings_them_closer_to_the_exact_solution():
+    noise, denoise = torch.randn(1, 1, 4, 4).double(), gaussian_denoiser(0.01)
+    exact = sample(PROCESS, denoise, noise, time_steps(200))
+
+    def error(times):
+        return (sample(PROCESS, denoise, noise, times) - exact).norm().item()
+
+    omega = fit_omega(lambda omega: error(adaptive_steps(8, omega)), torch.tensor(LOGARITHMIC), 60)
+    assert error(adaptive_steps(8, omega)) < min(error(time_steps(8)), error(uniform_steps(8))) / 2
+
+
+def test_a_tighter_tolerance_gives_a_smaller_error():
+    noise, denoise = torch.randn(1, 1, 4, 4).double(), gaussian_denoiser(0.01)
+    exact = sample(PROCESS, denoise, noise, time_steps(1024))
+    for tolerance in (1e-3, 1e-5, 1e-7):
+        assert tolerance / 1000 < (sample(PROCESS, denoise, noise, tolerance) - exact).abs().max() < 10 * tolerance

@@ -5,21 +5,39 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from fnotool.layers.encoders import EDSR
-from fnotool.layers.galerkin import GalerkinAttention
+from fnotool.layers.encoders import EDSR, RDN
+from fnotool.layers.galerkin import GalerkinAttention, LocalGalerkinAttention
 from fnotool.layers.gated_fusion import GatedFusion
 from fnotool.layers.time_embedding import time_embedding
 from fnotool.layers.weighted_fourier import WeightedFourierLayer
 from fnotool.tiling import CELL
 
 
-def test_edsr_baseline_has_its_published_size():
-    assert sum(p.numel() for p in EDSR().parameters()) == 1_220_416
+@pytest.mark.parametrize(("encoder", "parameters"), [(EDSR, 1_220_416), (RDN, 21_973_952)])
+def test_encoders_have_their_published_sizes(encoder, parameters):
+    assert sum(p.numel() for p in encoder().parameters()) == parameters
+
+
+def test_galerkin_attention_with_heads_and_coordinates_is_its_direct_formula(randomise):
+    layer, points, places = randomise(GalerkinAttention(6, 2)).double(), torch.randn(9, 6).double(), torch.rand(9, 1)
+    heads = []
+    for head in (slice(0, 3), slice(3, 6)):
+        q, k, v = (linear(points)[:, head] for linear in (layer.query, layer.key, layer.value))
+        q, k, v = (torch.cat([x, places], 1) for x in (q, layer.key_norm(k), layer.value_norm(v)))
+        heads.append((q @ k.T) @ v / 9)
+    assert_close(layer(points[None], places.double())[0], torch.cat(heads, 1))
+
+
+def test_truncation_drops_the_frequencies_past_its_cut_off():
+    layer = WeightedFourierLayer(2, cut_off=16 / 128)
+    for cycles, kept in ((15, True), (16, False)):
+        wave = torch.cos(2 * math.pi * cycles * (torch.arange(128) + 0.5) / 128).expand(1, 2, 4, 128)
+        assert torch.allclose(layer(wave), torch.nn.functional.gelu(layer.local(wave)), atol=1e-5) != kept
 
 
 @pytest.mark.parametrize("size", [(5, 7), (27, 35)])
 def test_galerkin_attention_is_its_direct_formula_over_the_neighbouring_cells(size, randomise):
-    layer, v = randomise(GalerkinAttention(4)).double(), torch.randn(1, 4, *size).double()
+    layer, v = randomise(LocalGalerkinAttention(4)).double(), torch.randn(1, 4, *size).double()
     points, result = v[0].permute(1, 2, 0), layer(v)[0]
     for i, j in product(range(0, size[0], 4), range(0, size[1], 3)):
         rows, columns = (slice(max(n // CELL - 1, 0) * CELL, (n // CELL + 2) * CELL) for n in (i, j))

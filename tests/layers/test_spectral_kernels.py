@@ -4,7 +4,13 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from fnotool.layers.spectral_kernels import CornerWeight, DynamicKernel, StaticKernel, SymmetricWeight
+from fnotool.layers.spectral_kernels import (
+    CornerWeight,
+    DynamicKernel,
+    InteractionKernel,
+    StaticKernel,
+    SymmetricWeight,
+)
 from fnotool.spectral import fourier_basis, resize
 
 
@@ -87,3 +93,28 @@ def test_corner_weight_is_the_two_corner_layer():
     result = torch.zeros_like(spectrum)
     result[:, :, kept, :k] = torch.einsum("bipq,pqio->bopq", spectrum[:, :, kept, :k], layer.weight()[:-1])
     assert_close(layer(v), torch.fft.irfft2(result, s=(10, 9)))
+
+
+def test_without_mixing_each_output_mode_depends_on_its_own_input_mode():
+    layer, spectrum = DynamicKernel(3, (3, 3), 10, "none"), torch.randn(5, 3, 1, 3, dtype=torch.cfloat)
+    changed = spectrum.clone()
+    changed[1, 2] *= 2
+    before, after = (layer.convolve(x, layer.assemble()) for x in (spectrum, changed))
+    assert (before != after).any((2, 3)).nonzero().tolist() == [[1, 2]]
+    assert not torch.allclose(after[1, 2], 2 * before[1, 2])
+
+
+def test_interaction_alone_is_linear_and_moves_energy_between_modes():
+    layer, (a, b) = InteractionKernel(3, (4, 4)).double(), torch.randn(2, 1, 3, 12, 12).double()
+    assert_close(layer(2 * a - b), 2 * layer(a) - layer(b))
+    assert not torch.allclose(layer(a.roll(1, 2)), layer(a).roll(1, 2), atol=1e-4)
+
+
+def test_the_dense_matrix_starts_as_the_product_of_the_factors():
+    outputs = []
+    for mixing in ("factored", "dense"):
+        torch.manual_seed(1)
+        layer = DynamicKernel(3, (4, 3), 144, mixing)
+        outputs.append(layer(torch.randn(2, 3, 12, 12)))
+    assert [tuple(factor.shape) for factor in layer.factors] == [(2, 3, 21, 21)]
+    assert_close(*outputs)

@@ -1,4 +1,5 @@
 import math
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -9,10 +10,12 @@ from fnotool.fields import Problem, Samples
 from fnotool.metrics import relative_l2
 from fnotool.models.fno import FNOConfig
 from fnotool.models.surrogate import Surrogate
+from fnotool.progress import silent
 from fnotool.tasks import fields
 from fnotool.tasks.task import Loss, Step
 from fnotool.training.config import TrainConfig
 from fnotool.training.trainer import Trainer
+from fnotool.workflows.prepare import resolve
 
 
 class Bowl:
@@ -30,6 +33,9 @@ class Bowl:
     def validate(self):
         return abs(self.model.weight.item() - 0.5)
 
+    def finish(self, updates, seed):
+        pass
+
 
 def run(**settings):
     task = Bowl()
@@ -46,18 +52,40 @@ def test_the_paper_s_schedule_is_a_cosine_over_all_updates():
 
 
 def test_minutes_fit_the_whole_schedule_into_the_time(monkeypatch):
-    clock = iter(range(1000))
-    monkeypatch.setattr("fnotool.training.trainer.time", type("Clock", (), {"monotonic": lambda: next(clock)}))
-    _, records = run(minutes=0.5, schedule="polynomial")
-    assert (records[-1].update, records[-1].seconds) == (30, 30)
-    assert records[-1].lr == pytest.approx(1e-3 / 30)
+    task = Bowl()
+    trainer = Trainer(task.model, task, TrainConfig(minutes=0.5, schedule="polynomial"))
+    clock = SimpleNamespace(monotonic=lambda: trainer.position.updates)  # An update takes a second.
+    monkeypatch.setattr("fnotool.training.trainer.time", clock)
+    *_, last = trainer.run()
+    assert (last.update, last.seconds, last.lr) == (30, 30, pytest.approx(1e-3 / 30))
+
+
+@pytest.mark.parametrize(
+    ("preset", "rates"),
+    [
+        ("difffno-edsr", {0: 1e-6, 2.5: 1.505e-4, 5: 3e-4, 30: 1.505e-4, 54.999: 1e-6, 55.001: 3e-4, 980: 1.505e-4}),
+        ("difffno-edsr+constant-rate", {0: 1e-6, 30: 3e-4, 999: 3e-4}),
+        ("difffno-edsr+step-decay", {170: 3e-4, 171: 1.505e-4, 999: 1e-6 + 2.99e-4 / 32}),
+    ],
+)
+def test_difffno_s_schedules_by_epoch(preset, rates):
+    config = resolve(preset, {}, silent).train
+    assert {epoch: config.learning_rate(13 * epoch, epoch / 1000) for epoch in rates} == pytest.approx(rates, rel=1e-3)
+
+
+def test_patience_stops_a_run_and_keeps_its_best_epoch():
+    trainer, records = run(epochs=500, lr=0.02, validations="each-epoch", patience=4, keep="best")
+    errors = [record.validation for record in records]
+    assert errors.index(min(errors)) == len(errors) - 5
+    assert (trainer.progress, trainer.position.validation) == (1, min(errors))
 
 
 @pytest.mark.parametrize("optimizer", ["adam", "soap"])
 @pytest.mark.parametrize(("keep", "weight"), [("last", 1.0), ("best", 0.5)])
 def test_the_kept_weights(optimizer, keep, weight):
     trainer, _ = run(epochs=150, lr=0.02, validations=450, keep=keep, optimizer=optimizer)
-    assert trainer.weights["weight"].item() == pytest.approx(weight, abs=0.02)
+    trainer.finish()
+    assert trainer.model.weight.item() == pytest.approx(weight, abs=0.02)
 
 
 def test_an_epoch_visits_each_sample_once_in_a_new_order():

@@ -56,7 +56,9 @@ class _Block(nn.Module):
     def __init__(self, config: ONOConfig, out: nn.Module) -> None:
         super().__init__()
         width = config.width
-        self.attend = nn.Sequential(nn.LayerNorm(width), GalerkinAttention(width, config.heads), nn.Linear(width, width))
+        self.attend = nn.Sequential(
+            nn.LayerNorm(width), GalerkinAttention(width, config.heads), nn.Linear(width, width)
+        )
         self.feed_forward = nn.Sequential(nn.LayerNorm(width), perceptron(width, 2 * width, width, nn.GELU()))
         self.features = nn.Sequential(nn.Linear(width, config.features), Orthonormalise(config.features))
         self.mu = nn.Parameter(torch.zeros(config.features))

@@ -1,0 +1,40 @@
+"""Results as the rows of one table: runs that differ only in their seed share a row."""
+
+from collections.abc import Sequence
+from statistics import fmean, stdev
+from typing import Any
+
+Result = dict[str, Any]
+
+SCORES = ("rel_l2", "rel_l2_step_mean", "psnr", "ssim")
+COSTS = ("ms_per_step", "seconds_per_epoch", "peak_memory_mib")
+_SETTING = ("data", "samples", "scale", "protocol")
+_FACTS = ("parameters", "sampling", "quoted")
+
+
+def _row(runs: Sequence[Result]) -> Result:
+    """Each score is a mean, with the runs' standard deviation under `NAME_std` where there are several."""
+    first = runs[0]
+    row = {"model": first["preset"] if len(runs) > 1 else first["model"], "runs": len(runs)}
+    row |= {key: first[key] for key in _SETTING + _FACTS if first.get(key)}
+    for key in (key for key in SCORES + COSTS if key in first):
+        values = [run[key] for run in runs]
+        row[key] = None if None in values else fmean(values)
+        if key in SCORES and len(runs) > 1 and None not in values:
+            row[f"{key}_std"] = stdev(values)
+    return row
+
+
+def tabulate(results: Sequence[Result]) -> list[Result]:
+    """Rows of the same data and protocol stand together, above their baseline."""
+    blocks: dict[tuple, dict[str, list[Result]]] = {}
+    for result in results:
+        baseline = tuple(f"{result['baseline'].get(key) or 0:.6g}" for key in SCORES)
+        block = blocks.setdefault((*(result.get(key) for key in _SETTING), baseline), {})
+        block.setdefault(result.get("recipe") or result["model"], []).append(result)
+    rows = []
+    for block in blocks.values():
+        first = next(iter(block.values()))[0]
+        baseline_row = _row([{"data": first["data"], **first["baseline"]}])
+        rows += [*map(_row, block.values()), {key: value for key, value in baseline_row.items() if key != "runs"}]
+    return rows
