@@ -74,6 +74,11 @@ class FieldSet:
         return [*self.evolving, *self.constant]
 
     @property
+    def default_outputs(self) -> list[str]:
+        """What a surrogate predicts unless it is told otherwise."""
+        return list(self.evolving or self.targets) or self.names[-1:]
+
+    @property
     def samples(self) -> int:
         return self._shape[0]
 

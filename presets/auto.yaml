@@ -5,7 +5,7 @@ about:
   source: fnotool's recipe
   cost: 5 minutes
 
-# The task, the periodic axes, the width, the modes, the padding and the batch size come from the data.
+# The task, the periodic axes, the width, the modes, the padding, the symmetries and the batch size come from the data.
 auto: true
 
 data:
@@ -20,5 +20,6 @@ model:
 
 train:
   minutes: 5
+  lr: 7.0e-3
   validations: 20
   keep: best

@@ -60,7 +60,7 @@ def _set_up(axes: "Axes", panel: Panel) -> Any:
     # The first axis is x, and runs to the right.
     low, high = panel.limits
     image = axes.imshow(first.T, panel.colours, vmin=low, vmax=high, origin="lower", animated=True)
-    axes.set(xticks=[], yticks=[])
+    axes.set_axis_off()
     axes.figure.colorbar(image, ax=axes, shrink=0.85).ax.tick_params(labelsize=8)
     return image
 

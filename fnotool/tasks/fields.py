@@ -11,6 +11,7 @@ from pydantic import Field, PositiveInt, model_validator
 from torch import Tensor
 
 from fnotool.config.schema import Settings
+from fnotool.datasets.symmetries import Move, random_moves
 from fnotool.devices import device_of
 from fnotool.fields import Samples
 from fnotool.metrics import relative_l2
@@ -24,6 +25,7 @@ Symmetry = Callable[[Tensor, np.random.Generator], Tensor]
 # Grid points times steps whose activations are held at once. A larger batch is split, or where that would
 # change its gradient, recomputed step by step.
 _POINT_STEPS = {"cpu": 2**20}
+_MOVES_UNTIL = 0.8  # Of the budget. The rest is on the data as it is, in case a symmetry holds only nearly.
 
 
 class Stage(Settings):
@@ -47,7 +49,8 @@ class FieldTaskConfig(Settings):
     frame_stride: PositiveInt = 1  # Use only every such frame. The other counts are of the frames that are used.
     loss: Literal["relative", "standardized"] = "relative"
     stages: tuple[Stage, ...] = ()
-    symmetries: bool = False
+    symmetries: bool = False  # Those of the equation that generates the data.
+    moves: tuple[Move, ...] = ()  # Further ones: each an axis to mirror, or two to exchange.
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -91,6 +94,8 @@ class FieldTask:
             torch.cat([frames[row, first : first + length].flatten(0, 1), self._train.inputs[row]])
             for row, first in zip(rows, firsts)
         ]
+        if step.progress < _MOVES_UNTIL:
+            samples = [random_moves(sample, rng, self.config.moves, len(problem.grid)) for sample in samples]
         batch = torch.stack([self._symmetry(sample, rng) for sample in samples] if self._symmetry else samples)
         if stage and stage.grid:
             strides = [_stride(n, stage.grid) if wraps else 1 for n, wraps in zip(frames.shape[3:], problem.periodic)]

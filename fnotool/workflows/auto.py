@@ -4,6 +4,7 @@ import math
 
 from fnotool.config.presets import Tree
 from fnotool.datasets.matching import find_periodic
+from fnotool.datasets.symmetries import find_symmetries
 from fnotool.fields import FieldSet
 
 # By the number of grid axes: a layer holds width^2 (2 modes - 1)^axes numbers.
@@ -17,10 +18,12 @@ def choose_settings(fields: FieldSet) -> Tree:
     task: Tree = {"name": "forecast" if fields.evolving else "steady", "periodic": list(periodic)}
     if fields.evolving:
         task["stages"] = [{"begin": 0, "unroll": 1}, {"begin": 0.5, "unroll": 4}]
+    else:
+        task["moves"] = [list(axes) for axes in find_symmetries(fields, fields.default_outputs, periodic)]
     model = {
         "width": _WIDTH[axes],
         "modes": [min(_MOST_MODES[axes], (size + 1) // 2) for size in fields.grid],
         "padding": math.ceil(min(walled) / 8) if walled else 0,
     }
-    batch_size = min(max(2**14 // math.prod(fields.grid), 4), 64, fields.samples)
+    batch_size = min(max(2**14 // math.prod(fields.grid), 4), 32, fields.samples)
     return {"task": task, "model": model, "train": {"batch_size": batch_size}}

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 
 from fnotool.datasets.matching import find_periodic, match
+from fnotool.datasets.symmetries import possible_moves
 from fnotool.errors import UserError, unknown
 from fnotool.fields import FieldSet, LazyArray, Problem, Samples
 from fnotool.formats import read_fields
@@ -79,7 +80,7 @@ def pose(task: FieldTaskConfig, fields: FieldSet) -> Problem:
         kind = "time-dependent" if fields.evolving else "steady"
         raise UserError(f"the preset's task is '{task.name}', but {fields.source} is {kind}; try the preset `auto`")
     candidates = list(fields.constant if steady else fields.evolving)
-    outputs = task.outputs or ((fields.targets or candidates[-1:]) if steady else candidates)
+    outputs = task.outputs or fields.default_outputs
     for name in set(outputs) - set(candidates):
         raise UserError(f"task.outputs: {unknown('field', name, candidates)}")
     inputs = tuple(name for name in fields.constant if name not in outputs)
@@ -92,6 +93,8 @@ def pose(task: FieldTaskConfig, fields: FieldSet) -> Problem:
     periodic = task.periodic or find_periodic(fields)
     if len(periodic) != len(fields.grid):
         raise UserError(f"task.periodic has {len(periodic)} entries, but the data has {len(fields.grid)} grid axes")
+    for axes in set(task.moves) - set(possible_moves(fields.grid, periodic)):
+        raise UserError(f"task.moves: {list(axes)} is neither one grid axis nor two alike ones in rising order")
     return Problem(
         inputs=inputs,
         outputs=tuple(outputs),

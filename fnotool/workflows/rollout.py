@@ -61,6 +61,9 @@ def run(model: Surrogate, extent: Extent, outputs: Sequence[Path], report: Repor
     fields, start, steps, known = extent.match.fields, extent.start, extent.steps, extent.known_steps
     for text in differences(extent.problem, fields):
         report(Note(text, warning=True))
+    if steps > max(known, extent.problem.horizon):
+        text = f"the model is meant for {extent.problem.horizon} steps, and its error may grow quickly past them"
+        report(Note(text, warning=True))
     errors, size, cautioned = Errors(extent.samples, known), batch_size(model, fields.grid), False
     with ExitStack() as stack:
         sinks = [stack.enter_context(_openers(model)[path.suffix.lower()](path, extent)) for path in outputs]

@@ -70,6 +70,7 @@ def test_a_wild_input_is_flagged_and_a_blow_up_leaves_no_file(cli):
     torch.save({"x": 1000 * truth[:, 0], "y": 1000 * truth}, "wild.pt")
     failed = cli("rollout navier-stokes --data wild.pt --steps 50 -o out.h5 -o out.gif -o out.npy", code=1)
     assert "outside the training range" in failed.err and "NaN or infinite at step" in failed.err
+    assert "meant for 40 steps" in failed.err
     assert sorted(path.name for path in Path().iterdir()) == ["flow.h5", "wild.pt"]
 
 
@@ -81,8 +82,9 @@ def test_sample_i_depends_on_the_seed_and_i_alone(cli):
 
 def test_the_cache_is_keyed_by_every_setting_and_remade_when_damaged():
     from fnotool.pdes.navier_stokes import NavierStokes
+    from fnotool.pdes.pde import Stream
     from fnotool.progress import silent
-    from fnotool.workflows.generate import Stream, generated
+    from fnotool.workflows.generate import generated
 
     def fetch(stream=Stream.TRAINING, **settings):
         fields = generated(NavierStokes(grid=8, frames=2, **settings), 1, 0, stream, torch.device("cpu"), silent)
