@@ -168,6 +168,7 @@ class Problem(Settings):
     horizon: PositiveInt
     grid: tuple[PositiveInt, ...]
     periodic: tuple[bool, ...]
+    background: float | None = None
     frame_stride: PositiveInt = 1  # One step spans this many frames of the data.
     time_step: float | None = None
     parameters: dict[str, float] = {}  # noqa: RUF012 (pydantic copies defaults)

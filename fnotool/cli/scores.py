@@ -29,6 +29,7 @@ _COLUMNS: dict[str, tuple[str, Callable[[Any], str]]] = {
     "parameters": ("Parameters", "{:,}".format),
     "rel_l2": ("Relative L2", percent),
     "rel_l2_step_mean": ("Mean by step", percent),
+    "rel_l2_less_background": ("Less background", percent),
     "psnr": ("PSNR (dB)", "{:.2f}".format),
     "ssim": ("SSIM", "{:.4f}".format),
     "ms_per_step": ("ms a step", _three_digits),

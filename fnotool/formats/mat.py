@@ -46,8 +46,8 @@ def read_mat(path: Path) -> FieldSet:
     ):
         raise UserError(
             f"{path} has the variables {', '.join(names) or '(none)'}, in a layout that fnotool does not know. "
-            "It reads "
-            "`coeff` and `sol`, or `a` and `u`, of one shape (N, *grid); or `u` (N, *grid, T) with `a` (N, *grid)"
+            "It reads `coeff` and `sol`, or `a` and `u`, of one shape (N, *grid); "
+            "or `u` (N, *grid, T) with `a` (N, *grid)"
         )
     shape = (u.shape[0], u.shape[-1], *u.shape[1:-1])
     frames = LazyArray(shape, lambda rows: np.moveaxis(u.read(rows), -1, 1))

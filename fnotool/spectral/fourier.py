@@ -20,6 +20,8 @@ from fnotool.devices import CPU, full_precision
 
 Shape = tuple[int, ...]
 
+_MOST_MATRIX_MODES = 32  # On a CPU the two bases cross near here, on axes of 64 to 8192 points.
+
 
 def wavenumbers(modes: Sequence[int]) -> list[Tensor]:
     """The integer frequencies along each axis of the band."""
@@ -150,8 +152,7 @@ def fourier_basis(
     grid: Shape, modes: Shape, dtype: torch.dtype = torch.float32, device: torch.device = CPU
 ) -> FourierBasis:
     """The faster basis for this size: a point costs O(modes) by matrices and O(log grid) by the FFT."""
-    few_modes = max(modes) <= 6 * math.log2(2 * max(grid))
-    return (MatrixBasis if few_modes else FFTBasis)(grid, modes, dtype, device)
+    return (MatrixBasis if max(modes) <= _MOST_MATRIX_MODES else FFTBasis)(grid, modes, dtype, device)
 
 
 def resize(field: Tensor, grid: Shape) -> Tensor:

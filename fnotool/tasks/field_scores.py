@@ -26,24 +26,29 @@ def batch_size(model: Surrogate, grid: tuple[int, ...]) -> int:
 class Errors:
     """Relative L2 errors, gathered frame by frame."""
 
-    def __init__(self, samples: int, steps: int) -> None:
+    def __init__(self, samples: int, steps: int, background: float | None = None) -> None:
+        self._background = background
         self._error = torch.zeros(samples, steps, dtype=torch.float64)
-        self._truth = torch.zeros_like(self._error)
+        self._truth, self._departure = torch.zeros_like(self._error), torch.zeros_like(self._error)
 
     def add(self, rows: slice, step: int, prediction: Tensor, truth: Tensor) -> None:
         """Both are (B, C, *grid)."""
         truth = truth.double()
         self._error[rows, step] = (prediction.double() - truth).flatten(1).square().sum(1)
         self._truth[rows, step] = truth.flatten(1).square().sum(1)
+        if self._background is not None:
+            self._departure[rows, step] = (truth - self._background).flatten(1).square().sum(1)
 
     def summary(self, steady: bool) -> dict[str, Any]:
         """Means over the samples. One whose truth is zero has no relative error, and is left out."""
-        whole = _mean_ratio(self._error.sum(1), self._truth.sum(1))
+        whole = {"rel_l2": _mean_ratio(self._error.sum(1), self._truth.sum(1))}
+        if self._background is not None:
+            whole["rel_l2_less_background"] = _mean_ratio(self._error.sum(1), self._departure.sum(1))
         if steady:
-            return {"rel_l2": whole}
+            return whole
         by_step = [_mean_ratio(error, truth) for error, truth in zip(self._error.T, self._truth.T)]
         mean = _mean_ratio(self._error.flatten(), self._truth.flatten())
-        return {"rel_l2": whole, "rel_l2_step_mean": mean, "rel_l2_per_step": by_step}
+        return {**whole, "rel_l2_step_mean": mean, "rel_l2_per_step": by_step}
 
 
 def _mean_ratio(error: Tensor, truth: Tensor) -> float | None:
@@ -79,7 +84,7 @@ def score_fields(model: Surrogate, samples: Samples) -> dict[str, Any]:
     """The model's errors over its usual horizon, beside those of persistence or of the mean field."""
     problem = model.problem
     start, steps = problem.start, min(problem.horizon, samples.frames.shape[1] - problem.start)
-    errors, baseline_errors = Errors(len(samples), steps), Errors(len(samples), steps)
+    errors, baseline_errors = (Errors(len(samples), steps, problem.background) for _ in range(2))
     mean_field = samples.frames[:, 0].mean(0) if problem.steady else None
     size = batch_size(model, tuple(samples.inputs.shape[2:]))
     for first in range(0, len(samples), size):

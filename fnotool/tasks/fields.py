@@ -47,6 +47,7 @@ class FieldTaskConfig(Settings):
     start: PositiveInt | None = None
     horizon: PositiveInt | None = None
     frame_stride: PositiveInt = 1  # Use only every such frame. The other counts are of the frames that are used.
+    background: float | None = None  # A level that swells the truth's norm: also score with it taken off.
     loss: Literal["relative", "standardized"] = "relative"
     stages: tuple[Stage, ...] = ()
     symmetries: bool = False  # Those of the equation that generates the data.

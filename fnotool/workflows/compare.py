@@ -6,7 +6,7 @@ from typing import Any
 
 Result = dict[str, Any]
 
-SCORES = ("rel_l2", "rel_l2_step_mean", "psnr", "ssim")
+SCORES = ("rel_l2", "rel_l2_step_mean", "rel_l2_less_background", "psnr", "ssim")
 COSTS = ("ms_per_step", "seconds_per_epoch", "peak_memory_mib")
 _SETTING = ("data", "samples", "scale", "protocol")
 _FACTS = ("parameters", "sampling", "quoted")

@@ -103,6 +103,7 @@ def pose(task: FieldTaskConfig, fields: FieldSet) -> Problem:
         horizon=min(task.horizon or fields.frames, fields.frames - start),
         grid=fields.grid,
         periodic=periodic,
+        background=task.background,
         frame_stride=task.frame_stride,
         time_step=fields.time_step,
         parameters=fields.parameters,

@@ -16,3 +16,4 @@ data:
 task:
   history: 5
   horizon: 20
+  background: 1  # The depth at rest.

@@ -53,3 +53,10 @@ def test_a_zero_predictor_scores_exactly_one():
     errors = Errors(3, 1)
     errors.add(slice(3), 0, torch.zeros(3, 1, 8), torch.randn(3, 1, 8))
     assert errors.summary(steady=True) == {"rel_l2": 1.0}
+
+
+def test_predicting_the_background_scores_one_once_it_is_taken_off():
+    errors = Errors(3, 1, background=1.0)
+    errors.add(slice(3), 0, torch.ones(3, 1, 8), 1 + 0.01 * torch.randn(3, 1, 8))
+    summary = errors.summary(steady=True)
+    assert summary["rel_l2"] < 0.02 and summary["rel_l2_less_background"] == 1
