@@ -70,6 +70,10 @@ class FieldSet:
         return (*(shape[:1] or (0,)), 1, *shape[1:])
 
     @property
+    def _samples_per_read(self) -> int:
+        return max(1, _VALUES_PER_READ // int(np.prod(self._shape[1:])))
+
+    @property
     def names(self) -> list[str]:
         return [*self.evolving, *self.constant]
 
@@ -134,7 +138,7 @@ class FieldSet:
     def read(self, names: Sequence[str], rows: Sequence[int], frames: int) -> Tensor:
         """float32 (N, frames, C, *grid): the first `frames` frames, where a constant field has just one."""
         values = np.empty((len(rows), frames, len(names), *self.grid), np.float32)
-        chunk = max(1, _VALUES_PER_READ // int(np.prod(self._shape[1:])))
+        chunk = self._samples_per_read
         for channel, name in enumerate(names):
             for start in range(0, len(rows), chunk):
                 part = rows[start : start + chunk]
@@ -151,10 +155,11 @@ class FieldSet:
     def fingerprints(self) -> list[bytes]:
         """A hash of each sample's constant fields and first frames, which fix the rest."""
         hashes = []
-        for row in range(self.samples):
-            digest = hashlib.sha256(self.read(list(self.constant), [row], 1).numpy().tobytes())
-            digest.update(self.read(list(self.evolving), [row], min(self.frames, _FRAMES_HASHED)).numpy().tobytes())
-            hashes.append(digest.digest())
+        for first in range(0, self.samples, self._samples_per_read):
+            rows = range(self.samples)[first : first + self._samples_per_read]
+            constant = self.read(list(self.constant), rows, 1).numpy()
+            evolving = self.read(list(self.evolving), rows, min(self.frames, _FRAMES_HASHED)).numpy()
+            hashes += [hashlib.sha256(a.tobytes() + b.tobytes()).digest() for a, b in zip(constant, evolving)]
         return hashes
 
 
