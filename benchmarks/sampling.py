@@ -16,7 +16,7 @@ from fnotool.metrics import luma
 from fnotool.models.difffno import Sampling
 from fnotool.tasks.picture_scores import compare, round_trip
 
-SCALE, CROP = 4, 96
+SCALE, CROP = 4, 64
 
 
 def fine_spectrum(picture: Tensor) -> Tensor:
@@ -45,7 +45,7 @@ def main() -> None:
             figures.setdefault(f"--steps {steps}: gap to the truth's fine spectrum, dB", []).append(float(gap))
         left, top = ((side - CROP) // 2 for side in picture.size)
         crop = picture.crop((left, top, left + CROP, top + CROP))
-        (fine,) = round_trip([unfitted], crop, SCALE, "y", Sampling(steps=128))[1]
+        (fine,) = round_trip([unfitted], crop, SCALE, "y", Sampling(steps=64))[1]
         for name, network, uniform in (
             ("fitted", model, False),
             ("unfitted", unfitted, False),
@@ -53,7 +53,7 @@ def main() -> None:
         ):
             (coarse,) = round_trip([network], crop, SCALE, "y", Sampling(steps=8, uniform=uniform))[1]
             error = 255 * float((coarse - fine).square().mean().sqrt())
-            figures.setdefault(f"8 {name} steps: RMS distance from 128 steps, 8-bit levels", []).append(error)
+            figures.setdefault(f"8 {name} steps: RMS distance from 64 steps, 8-bit levels", []).append(error)
     for name, values in figures.items():
         print(f"{name:62} {sum(values) / len(values):7.2f}")
 

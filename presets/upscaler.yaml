@@ -25,6 +25,9 @@ model:
   input_layers: 1
   denoiser_width: 16
   denoiser_layers: 1
+  denoiser_blocks: 3
+  shrinkage: 3
+  temperature: 0.75  # At 1, smooth pictures get more texture than they had.
   time_frequencies: 16
 
 train:
@@ -38,7 +41,17 @@ train:
   clip: 1
 
 variants:
+  sampler:  # The second stage, from --init. It leaves the one-step prediction as it is.
+    about: {cost: 9 core-minutes}
+    task:
+      patch: 20
+      patches_per_scale: 12
+      patches_per_epoch: 12000
+      by_difficulty: false  # The denoiser must learn how much detail is usual, not how much hard patches have.
+      mean_loss: false
+      noisy_patches: 12
+    train: {epochs: 4, batch_size: 12, lr: 4.0e-3, weight_decay: 0, validations: 1}
   quick:  # The size and budget at which the ablations are compared.
     about: {summary: A small DiffFNO for comparing ablations. Needs --data., cost: 10 core-minutes}
-    model: {width: 32, encoder_blocks: 4}
+    model: {width: 32, encoder_blocks: 4, denoiser_blocks: 0, shrinkage: 1}
     train: {minutes: 10, clock: cpu, lr: 3.0e-3, validations: 1}

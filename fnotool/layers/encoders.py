@@ -13,23 +13,31 @@ def conv3x3(channels_in: int, channels_out: int, zero: bool = False) -> nn.Conv2
     return conv
 
 
+class _Residual(nn.Sequential):
+    def forward(self, v: Tensor) -> Tensor:
+        return super().forward(v).add_(v)
+
+
+def residual_blocks(width: int, count: int) -> nn.Sequential:
+    """EDSR's blocks, which start as the identity."""
+    blocks = (
+        _Residual(conv3x3(width, width), nn.ReLU(inplace=True), conv3x3(width, width, True)) for _ in range(count)
+    )
+    return nn.Sequential(*blocks)
+
+
 class EDSR(nn.Module):
     """The body of EDSR-baseline (Lim et al., 2017): (B, 3, H, W) -> (B, width, H, W)."""
 
     def __init__(self, width: int = 64, blocks: int = 16) -> None:
         super().__init__()
         self.head = conv3x3(3, width)
-        self.blocks = nn.ModuleList(
-            nn.Sequential(conv3x3(width, width), nn.ReLU(inplace=True), conv3x3(width, width, zero=True))
-            for _ in range(blocks)
-        )
+        self.blocks = residual_blocks(width, blocks)
         self.tail = conv3x3(width, width)
 
     def forward(self, picture: Tensor) -> Tensor:
-        shallow = deep = self.head(picture)
-        for block in self.blocks:
-            deep = block(deep).add_(deep)
-        return self.tail(deep).add_(shallow)
+        shallow = self.head(picture)
+        return self.tail(self.blocks(shallow)).add_(shallow)
 
 
 class _DenseBlock(nn.Module):

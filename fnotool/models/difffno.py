@@ -22,8 +22,9 @@ from fnotool.diffusion.process import Process, integrated_beta
 from fnotool.diffusion.sampler import positional_noise, sample
 from fnotool.diffusion.time_steps import LOGARITHMIC, adaptive_steps, uniform_steps
 from fnotool.errors import UserError
-from fnotool.layers.encoders import ENCODERS, conv3x3
+from fnotool.layers.encoders import ENCODERS, conv3x3, residual_blocks
 from fnotool.layers.gated_fusion import FusedOperators, OperatorConfig
+from fnotool.layers.shrinkage import Shrinkage
 from fnotool.layers.time_embedding import time_embedding
 from fnotool.resample import Window, resample
 
@@ -44,7 +45,10 @@ class DiffFNOConfig(Settings):
     subpixels: PositiveInt = 4
     denoiser_width: PositiveInt = 64
     denoiser_layers: PositiveInt = 8
+    denoiser_blocks: NonNegativeInt = 0  # Convolutional ones before its operators, which cost less.
+    shrinkage: Literal[1, 3, 5] = 1  # The side of the windows in which it separates detail from noise.
     time_frequencies: PositiveInt = 64
+    temperature: float = Field(1.0, gt=0, le=1)  # Scales what a sample adds to the guess.
     operators: OperatorConfig = OperatorConfig()
     diffusion: bool = True  # Off, the network sees no noise and no time, and cannot sample.
 
@@ -134,8 +138,10 @@ class Denoiser(nn.Module):
         self.from_detail = conv3x3(3, width) if config.input_layers else None
         self.from_noisy = conv3x3(3, width) if config.diffusion else None
         self.from_time = nn.Linear(2 * config.time_frequencies * config.diffusion + _SCALE_FEATURES, width)
+        self.blocks = residual_blocks(width, config.denoiser_blocks)
         self.operators = FusedOperators(width, config.denoiser_layers, config.operators)
-        self.head = conv3x3(width, 6 if config.diffusion else 3, zero=True)
+        self.shrinkage = Shrinkage(config.shrinkage)
+        self.head = conv3x3(width, 3 + self.shrinkage.waves * config.diffusion, zero=True)
 
     def context(self, encoded: Encoded) -> Tensor:
         """The part of the input that is the same at every time: (B, width, target rows, target columns)."""
@@ -149,16 +155,18 @@ class Denoiser(nn.Module):
         density = window[0].scale, window[1].scale
         if not self.from_noisy:
             v = context + self.from_time(scale)[..., None, None]
-            return RESIDUAL_STD * widen(self.head(self.operators(v, density)))
+            return RESIDUAL_STD * widen(self.head(self.operators(self.blocks(v), density)))
         conditions = self.from_time(torch.cat([time_embedding(t, self.time_frequencies), scale], dim=1))
         variance = integrated_beta(t).view(-1, 1, 1, 1)
         total_std = (variance + RESIDUAL_STD**2).sqrt()
         v = self.from_noisy((noisy / total_std).contiguous(memory_format=torch.channels_last))
         v = v + context.to(v.dtype) + conditions[..., None, None]
-        log_variance, correction = widen(self.head(self.operators(v, density))).chunk(2, dim=1)
-        # A Wiener filter whose signal variance is learned for each pixel: sky and edges differ a thousandfold.
-        kept = (4 * log_variance + (RESIDUAL_STD**2 / variance).log()).sigmoid()
-        return kept * noisy + RESIDUAL_STD * variance.sqrt() / total_std * correction
+        output = self.head(self.operators(self.blocks(v), density))
+        # A Wiener filter whose signal variance is learned for each place and wave: sky and edges differ a thousandfold.
+        odds = (RESIDUAL_STD**2 / variance).log()
+        gains = odds.to(output.dtype).add(output[:, :-3], alpha=4).sigmoid_()
+        kept = self.shrinkage(noisy, F.pad(gains, [self.shrinkage.margin // 2] * 4, "replicate"))
+        return widen(kept) + RESIDUAL_STD * variance.sqrt() / total_std * widen(output[:, -3:])
 
 
 class DiffFNO(nn.Module):
@@ -195,7 +203,7 @@ class DiffFNO(nn.Module):
         if not (self.config.diffusion and self.denoiser):
             raise UserError("this model was trained without diffusion, so it cannot sample; use one step")
         denoise = partial(self.denoiser, context=self.denoiser.context(encoded), window=encoded.window)
-        return encoded.guess + sample(Process(encoded.scale), denoise, noise, steps)
+        return encoded.guess + self.config.temperature * sample(Process(encoded.scale), denoise, noise, steps)
 
     def forward(self, low_res: Tensor, window: Window, sampling: Sampling = MEAN) -> Tensor:
         """The target pixels of `window`."""

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-_DECADES = 2.5  # That a colour scale spans. Low modes outweigh the rest too far for a linear one.
+_DEPTH = 30  # The colour scales are logarithmic, and reach this far below the peak of the weakest row.
 
 
 class KernelRow(NamedTuple):
@@ -64,11 +64,9 @@ def plot_kernels(path: Path, rows: Sequence[KernelRow], caption: str) -> None:
 
     figure = Figure(figsize=(11.5, 2.6 * len(rows) + 1.1), layout="constrained")
     grid = figure.subplots(len(rows), 3, squeeze=False, width_ratios=[2, 3, 5])
-    largest = max(float(row.magnitudes.max()) for row in rows) or 1.0
-    least = largest / 10**_DECADES
-    peak = max(float(np.abs(row.filters).max()) for row in rows) or 1.0
-    in_frequency = LogNorm(least, largest)
-    in_space = SymLogNorm(peak / 10, vmin=-peak, vmax=peak)
+    peaks = np.array([[row.magnitudes.max(), np.abs(row.filters).max()] for row in rows]).clip(1e-30)
+    (least, faint), (largest, peak) = peaks.min(0) / _DEPTH, peaks.max(0)
+    in_frequency, in_space = LogNorm(least, largest), SymLogNorm(3 * faint, vmin=-peak, vmax=peak)
     for (left, middle, right), row in zip(grid, rows):
         if row.given.shape[1] == 1:
             left.plot(row.given)

@@ -14,7 +14,7 @@ from fnotool.devices import full_precision, widen
 
 @lru_cache(maxsize=64)
 @torch.inference_mode(False)
-def _dct_matrix(size: int, dtype: torch.dtype, device: torch.device) -> Tensor:
+def dct_matrix(size: int, dtype: torch.dtype, device: torch.device) -> Tensor:
     """The orthonormal DCT-II: (frequency, position)."""
     index = torch.arange(size, dtype=torch.float64)
     matrix = torch.cos(math.pi / size * index.outer(index + 0.5)) * math.sqrt(2 / size)
@@ -39,7 +39,7 @@ def cosine_filter(x: Tensor, response: Tensor) -> Tensor:
     """Multiply the cosine coefficients of `x` (B, C, H, W) by `response` (H, W, C or 1)."""
     with full_precision(x):
         signal = widen(x).permute(0, 2, 3, 1)
-        rows, columns = (_dct_matrix(size, signal.dtype, x.device) for size in x.shape[2:])
+        rows, columns = (dct_matrix(size, signal.dtype, x.device) for size in x.shape[2:])
         filtered = _transform(_transform(signal, rows, columns) * response, rows.T, columns.T)
     return filtered.permute(0, 3, 1, 2).to(x.dtype)
 

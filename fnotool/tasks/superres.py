@@ -55,7 +55,7 @@ class SuperResConfig(Settings):
     by_difficulty: bool = True
     reductions: tuple[Annotated[float, Field(gt=0, lt=1)], ...] = ()
     jpeg_share: float = Field(0.0, ge=0, le=1)
-    mean_loss: bool = True  # L1 on the posterior mean. Without it the score loss covers every noise level.
+    mean_loss: bool = True  # L1 on the posterior mean. Without it a compact model trains only its denoiser.
     noisy_patches: PositiveInt = 4  # Of each part, for the score loss.
     noisy_side: int = Field(48, ge=8)
     mixed_precision: bool = True
@@ -100,15 +100,16 @@ class SuperResTask:
         for first in range(0, step.batch_size, config.patches_per_scale):
             low_res, high_res = self._draw(min(config.patches_per_scale, step.batch_size - first), rng)
             with mixed_precision(low_res.device, config.mixed_precision):
-                encoded = model.encode(low_res, whole(low_res.shape[2:], high_res.shape[2:]))
+                with torch.set_grad_enabled(mean_loss or not model.detail):
+                    encoded = model.encode(low_res, whole(low_res.shape[2:], high_res.shape[2:]))
                 terms = [(model.posterior_mean(encoded) - high_res).abs().mean()] if mean_loss else []
                 if model.config.diffusion:
                     terms.append(self._score_loss(encoded, high_res, rng) * (_DIFFUSION_WEIGHT if mean_loss else 1))
             yield Loss(torch.stack(terms).sum() * len(low_res), len(low_res))
 
     def _noise_times(self, count: int, rng: np.random.Generator) -> Tensor:
-        """(count, 1, 1, 1). Beside the L1 loss they gather at the size of the detail that is left to sample."""
-        if not self.config.mean_loss:
+        """(count, 1, 1, 1). Where the mean is learned apart, they gather at the size of the detail that is left."""
+        if not (self.config.mean_loss or self.model.detail):
             # One from each of `count` equal parts of the range of log t, which steadies the gradient.
             return torch.from_numpy(T_MIN ** ((rng.permutation(count) + rng.random(count)) / count)).view(-1, 1, 1, 1)
         noise_std = RESIDUAL_STD / 2 * np.exp(1.4 * rng.standard_normal((count, 1, 1, 1)))

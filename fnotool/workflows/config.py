@@ -63,11 +63,9 @@ class RunConfig(Settings):
     def _parts_fit(self) -> Self:
         if isinstance(self.task, SuperResConfig) != isinstance(self.model, DiffFNOConfig):
             raise ValueError(f"the model '{self.model.name}' does not suit the task '{self.task.name}'")
-        if isinstance(self.task, SuperResConfig) and isinstance(self.model, DiffFNOConfig):
-            if self.model.input_layers and not self.task.mean_loss:
-                raise ValueError("model.input_layers learn only from task.mean_loss, which is off")
-            if self.task.scoring.draws and not self.model.diffusion:
-                raise ValueError("task.scoring asks for samples, but model.diffusion is off")
+        samples = isinstance(self.task, SuperResConfig) and self.task.scoring.draws
+        if samples and isinstance(self.model, DiffFNOConfig) and not self.model.diffusion:
+            raise ValueError("task.scoring asks for samples, but model.diffusion is off")
         if self.data.pde and not self.data.samples:
             raise ValueError("data.samples must say how many samples to generate")
         return self

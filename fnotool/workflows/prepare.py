@@ -18,7 +18,7 @@ from fnotool.errors import UserError
 from fnotool.fields import FieldSet, LazyArray, Problem
 from fnotool.formats import read_fields
 from fnotool.models import Model, build_model
-from fnotool.models.difffno import DiffFNO
+from fnotool.models.difffno import DiffFNO, DiffFNOConfig
 from fnotool.models.surrogate import Surrogate
 from fnotool.progress import Note, Report
 from fnotool.tasks.field_scores import score_fields
@@ -145,6 +145,8 @@ def _prepare_pictures(
     data = config.data
     if not data.path:
         raise UserError("this preset learns from pictures; give a folder of them with --data")
+    if isinstance(config.model, DiffFNOConfig) and config.model.input_layers and not (task.mean_loss or init):
+        raise UserError("with task.mean_loss off only the denoiser learns; give the rest of the model with --init")
     held_out = picture_data.test_pictures(data.test_path) if data.test_path else []
     train, validation = picture_data.split_pictures(data, task, report)
     fingerprints = [picture.fingerprint for picture in train]

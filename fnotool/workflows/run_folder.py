@@ -77,10 +77,9 @@ class RunFolder:
             yield
         finally:
             lock.release()
-            if not self.files:
-                Path(lock.lock_file).unlink(missing_ok=True)
-                for folder in takewhile(lambda folder: not any(folder.iterdir()), created):
-                    folder.rmdir()
+            Path(lock.lock_file).unlink(missing_ok=True)
+            for folder in takewhile(lambda folder: not any(folder.iterdir()), created):
+                folder.rmdir()
 
     def records(self) -> list[Record]:
         """The log, less a last line that a kill cut short."""

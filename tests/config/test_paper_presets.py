@@ -61,7 +61,7 @@ SMALL_MODELS = {
     "ono": "width=16 depth=2 features=4",
 }
 SMALL_DATA = {
-    "navier-stokes": "grid=16 time_step=0.1 solver_grid=24",
+    "navier-stokes": "grid=16 time_step=0.1 solver_grid=48",
     "shallow-water": "grid=16 solver_grid=64 time_step=0.01",
     "darcy": "grid=17 solver_grid=33",
 }
@@ -105,8 +105,8 @@ def test_every_paper_preset_trains_at_a_reduced_size(cli, name, monkeypatch):
         *("data.samples=4", "data.test_samples=2", "data.stride=1", "task.horizon=3", "train.warmup=0"),
     ]
     result = cli(f"train {name} --epochs 4 -o run --json", *(f"--set={setting}" for setting in settings)).json
-    losses = [record.loss for record in RunFolder(Path("run")).records()]
-    assert len(set(losses)) == 4 and (losses[-1] < losses[0] or tree["task"].get("stages"))
+    first, *_, last = (record.loss for record in RunFolder(Path("run")).records())
+    assert last != first if "quick" in name else last < first  # The quick recipe draws other data each epoch.
     assert cli("eval run --json").json["results"][0]["rel_l2"] == pytest.approx(result["results"][0]["rel_l2"])
 
 

@@ -8,6 +8,7 @@ from torch.testing import assert_close
 from fnotool.layers.encoders import EDSR, RDN
 from fnotool.layers.galerkin import GalerkinAttention, LocalGalerkinAttention
 from fnotool.layers.gated_fusion import GatedFusion
+from fnotool.layers.shrinkage import Shrinkage
 from fnotool.layers.time_embedding import time_embedding
 from fnotool.layers.weighted_fourier import WeightedFourierLayer
 from fnotool.tiling import CELL
@@ -68,3 +69,9 @@ def test_gate_blends_its_two_inputs():
 def test_time_embedding_runs_from_frequency_1_to_10000():
     expected = [wave(omega * 0.3) for omega in (1, 100, 10_000) for wave in (math.sin, math.cos)]
     assert time_embedding(torch.tensor([0.3], dtype=torch.float64), 3)[0].tolist() == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("side", [1, 3, 5])
+def test_shrinkage_with_every_gain_at_one_gives_the_picture_back(side):
+    layer, picture = Shrinkage(side), torch.randn(2, 3, 6, 9)
+    assert_close(layer(picture, torch.ones(2, layer.waves, 5 + side, 8 + side)), picture)
