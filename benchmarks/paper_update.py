@@ -7,9 +7,8 @@ that its peak memory is its own, and they take turns so that both meet the same 
 """
 
 import argparse
-import resource
+import math
 import statistics
-import sys
 import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
@@ -19,7 +18,10 @@ from multiprocessing import get_context
 import torch
 from torch import Tensor
 
+from fnotool.devices import CPU, peak_memory_mib
+
 BATCH, HISTORY, STEPS, GRID = 20, 10, 40, 64
+JOBS = "rollout, batch 1", "rollout, batch 20", "update"
 Jobs = dict[str, Callable[[], object]]
 
 
@@ -96,18 +98,18 @@ def measure(name: str, job: str, threads: int) -> tuple[float, float]:
     run = set_up(name, threads)[job]
     started = time.perf_counter()
     run()
-    unit = 2**30 if sys.platform == "darwin" else 2**20
-    return time.perf_counter() - started, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / unit
+    return time.perf_counter() - started, (peak_memory_mib(CPU) or math.nan) / 1024
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=3, help="timed turns of each contender, after one to warm up")
+    parser.add_argument("--job", action="append", choices=JOBS, help="only this one; can be repeated")
     parser.add_argument("--threads", type=int, default=torch.get_num_threads())
     arguments = parser.parse_args()
     pools = {name: ProcessPoolExecutor(1, get_context("spawn")) for name in CONTENDERS}
     print(f"torch {torch.__version__}, {arguments.threads} threads, median (least to most) of {arguments.rounds}")
-    for job in ("rollout, batch 1", "rollout, batch 20", "update"):
+    for job in arguments.job or JOBS:
         turns = [
             {name: pool.submit(measure, name, job, arguments.threads).result() for name, pool in pools.items()}
             for _ in range(arguments.rounds + 1)

@@ -1,7 +1,8 @@
 """Training a surrogate, for steady and for time-dependent problems."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+from functools import partial
 from itertools import pairwise
 from typing import Literal, Self
 
@@ -17,14 +18,14 @@ from fnotool.fields import Samples
 from fnotool.metrics import relative_l2
 from fnotool.models.surrogate import Surrogate
 from fnotool.tasks.field_scores import score_fields
-from fnotool.tasks.task import Loss, Step
+from fnotool.tasks.task import Batch, Loss, Step
 
 Symmetry = Callable[[Tensor, np.random.Generator], Tensor]
 """Maps the fields (..., *grid) of one solution to those of another, chosen at random."""
 
 # Grid points times steps whose activations are held at once. A larger batch is split, or where that would
 # change its gradient, recomputed step by step.
-_POINT_STEPS = {"cpu": 2**20}
+_POINT_STEPS = {"cpu": 3 * 2**18}
 _MOVES_UNTIL = 0.8  # Of the budget. The rest is on the data as it is, in case a symmetry holds only nearly.
 
 
@@ -105,18 +106,25 @@ class FieldTask:
         batch = batch.to(device_of(self.model))
         return batch[:, :count].unflatten(1, (length, -1)), batch[:, count:]
 
-    def losses(self, step: Step) -> Iterator[Loss]:
+    def batch(self, step: Step) -> Batch:
         windows, inputs = self._draw(step)
-        history = self.model.problem.history
-        steps = windows.shape[1] - history
-        network, room = self.model.network, _POINT_STEPS.get(windows.device.type, 2**23)
-        needed = math.ceil(len(windows) * steps * math.prod(windows.shape[3:]) * network.memory / room)
-        parts = 1 if network.batch_statistics else min(len(windows), needed)
-        recompute = steps > 1 and needed > 4 * parts
-        for window, constants in zip(windows.tensor_split(parts), inputs.tensor_split(parts)):
+        network, history, device = self.model.network, self.model.problem.history, windows.device.type
+        count, steps = len(windows), windows.shape[1] - history
+        fitting = _POINT_STEPS.get(device, 2**23) / (steps * math.prod(windows.shape[3:]) * network.memory)
+        if network.batch_statistics or count <= fitting:
+            parts = at_once = 1
+        else:
+            at_once = max(1, min(int(fitting), torch.get_num_threads() if device == "cpu" else 1))
+            parts = min(count, at_once * math.ceil(count / at_once / max(1, int(fitting / at_once))))
+        recompute = steps > 1 and count / parts > 4 * fitting
+
+        def loss(window: Tensor, constants: Tensor) -> Loss:
             prediction = self.model.unroll(window[:, :history], constants, steps, recompute)
             errors = self._errors(prediction, window[:, history:])
-            yield Loss(errors.sum(), errors.numel())
+            return Loss(errors.sum(), errors.numel())
+
+        pieces = zip(windows.tensor_split(parts), inputs.tensor_split(parts))
+        return Batch([partial(loss, *piece) for piece in pieces], at_once)
 
     def _errors(self, prediction: Tensor, truth: Tensor) -> Tensor:
         """(B, T, C, *grid) -> (B, T). `standardized` measures each field in its own standard deviations."""

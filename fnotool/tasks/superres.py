@@ -1,8 +1,9 @@
 """Training DiffFNO on patches at continuous scales."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Annotated, Literal, Self
 
 import numpy as np
@@ -20,7 +21,7 @@ from fnotool.formats.picture_pack import StoredPicture
 from fnotool.models.difffno import MEAN, RESIDUAL_STD, DiffFNO, Encoded, Sampling
 from fnotool.resample import whole
 from fnotool.tasks.picture_scores import score_picture
-from fnotool.tasks.task import Loss, Step
+from fnotool.tasks.task import Batch, Loss, Step
 
 _VALIDATION_SIDE = 512
 _VALIDATION_SCALE = 4
@@ -94,18 +95,21 @@ class SuperResTask:
             return self._pairs(count, patch, math.ceil(patch * scale), rng)
         return self._pairs(count, max(math.floor(patch / scale), 1), patch, rng)
 
-    def losses(self, step: Step) -> Iterator[Loss]:
-        rng, config, model = step.rng(), self.config, self.model
-        mean_loss = config.mean_loss or not model.config.diffusion
-        for first in range(0, step.batch_size, config.patches_per_scale):
-            low_res, high_res = self._draw(min(config.patches_per_scale, step.batch_size - first), rng)
-            with mixed_precision(low_res.device, config.mixed_precision):
-                with torch.set_grad_enabled(mean_loss or not model.detail):
-                    encoded = model.encode(low_res, whole(low_res.shape[2:], high_res.shape[2:]))
-                terms = [(model.posterior_mean(encoded) - high_res).abs().mean()] if mean_loss else []
-                if model.config.diffusion:
-                    terms.append(self._score_loss(encoded, high_res, rng) * (_DIFFUSION_WEIGHT if mean_loss else 1))
-            yield Loss(torch.stack(terms).sum() * len(low_res), len(low_res))
+    def batch(self, step: Step) -> Batch:
+        rng, size = step.rng(), self.config.patches_per_scale
+        counts = [min(size, step.batch_size - first) for first in range(0, step.batch_size, size)]
+        return Batch([partial(self._loss, count, rng) for count in counts])
+
+    def _loss(self, count: int, rng: np.random.Generator) -> Loss:
+        model, (low_res, high_res) = self.model, self._draw(count, rng)
+        mean_loss = self.config.mean_loss or not model.config.diffusion
+        with mixed_precision(low_res.device, self.config.mixed_precision):
+            with torch.set_grad_enabled(mean_loss or not model.detail):
+                encoded = model.encode(low_res, whole(low_res.shape[2:], high_res.shape[2:]))
+            terms = [(model.posterior_mean(encoded) - high_res).abs().mean()] if mean_loss else []
+            if model.config.diffusion:
+                terms.append(self._score_loss(encoded, high_res, rng) * (_DIFFUSION_WEIGHT if mean_loss else 1))
+        return Loss(torch.stack(terms).sum() * count, count)
 
     def _noise_times(self, count: int, rng: np.random.Generator) -> Tensor:
         """(count, 1, 1, 1). Where the mean is learned apart, they gather at the size of the detail that is left."""

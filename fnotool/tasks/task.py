@@ -1,6 +1,6 @@
 """The interface between a problem and the trainer."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
@@ -34,6 +34,13 @@ class Loss(NamedTuple):
     terms: int
 
 
+class Batch(NamedTuple):
+    """One update's loss in parts, so that the memory of only `at_once` of them is needed at a time."""
+
+    parts: Sequence[Callable[[], Loss]]
+    at_once: int = 1  # At most the number of CPU threads.
+
+
 class Task(Protocol):
     """A model with the data that it learns from."""
 
@@ -41,8 +48,8 @@ class Task(Protocol):
     def samples(self) -> int:
         """How many make an epoch."""
 
-    def losses(self, step: Step) -> Iterator[Loss]:
-        """The parts of one update's loss. Each is differentiated, and its memory freed, before the next."""
+    def batch(self, step: Step) -> Batch:
+        """What one update learns from."""
 
     def validate(self) -> float | None:
         """An error on held-out data, where there is any. Lower is better."""

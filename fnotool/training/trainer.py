@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from fnotool.errors import UserError
 from fnotool.tasks.task import Step, Task
 from fnotool.training.config import TrainConfig
+from fnotool.training.gradients import accumulate
 
 _VALIDATION_SHARE = 0.04  # Of a budget in minutes: validations past it are skipped.
 
@@ -99,8 +100,8 @@ class Trainer:
             group["lr"] = lr
         self.model.train()
         self.optimizer.zero_grad()
-        for loss in self.task.losses(Step(config.seed, position.updates, progress, config.batch_size)):
-            loss.total.backward()
+        batch = self.task.batch(Step(config.seed, position.updates, progress, config.batch_size))
+        for loss in accumulate(batch, list(self.model.parameters())):
             position.loss_sum += loss.total.item()
             position.loss_terms += loss.terms
         norm = nn.utils.clip_grad_norm_(self.model.parameters(), config.clip or math.inf)
