@@ -1,9 +1,10 @@
 """Each generator's error and time for one sample on one thread, beside the published method's.
 
-python benchmarks/generators.py
+python benchmarks/generators.py [PDE]...
 """
 
 import math
+import sys
 import time
 from collections.abc import Callable
 from typing import TypeVar
@@ -61,9 +62,7 @@ def direct_darcy(a: np.ndarray) -> np.ndarray:
     return np.pad(spsolve(matrix.tocsc(), np.ones((size - 2) ** 2)).reshape(size - 2, -1), 1)
 
 
-def main() -> None:
-    torch.set_num_threads(1)
-    torch.set_flush_denormal(True)
+def navier_stokes() -> None:
     for viscosity, frames, count, checked, grid in ((1e-3, 50, 16, 4, 128), (1e-4, 30, 4, 2, 256)):
         pde = NavierStokes(viscosity=viscosity, frames=frames)
         states, fields, seconds = make(pde, count, "vorticity")
@@ -74,16 +73,24 @@ def main() -> None:
             published = timed(lambda w=states[0]: published_navier_stokes(w, 500))[1] * 1000
             print(f"  the published scheme: {published:.0f} s from 500 steps, {published / seconds:.0f} times as long")
 
-    states, fields, seconds = make(Darcy(), 16, "pressure")
-    exact, direct = timed(lambda: np.array([direct_darcy(a) for a in states[:4].double().numpy()]))
-    error = relative_l2(fields[:4].double(), torch.from_numpy(exact[:, ::5, ::5])).max()
-    print(f"Darcy: {seconds:.4f} s; worst of 4 is {error:.1e} from a sparse direct solve")
-    print(f"  that solve: {direct / 4:.3f} s, {direct / 4 / seconds:.1f} times as long")
 
+def darcy() -> None:
+    states, fields, seconds = make(Darcy(), 48, "pressure")
+    exact, direct = timed(lambda: np.array([direct_darcy(a) for a in states[:8].double().numpy()]))
+    error = relative_l2(fields[:8].double(), torch.from_numpy(exact[:, ::5, ::5])).max()
+    print(f"Darcy: {seconds:.4f} s; worst of 8 is {error:.1e} from a sparse direct solve")
+    print(f"  that solve: {direct / 8:.3f} s, {direct / 8 / seconds:.1f} times as long")
+
+
+def shallow_water() -> None:
     _, fields, seconds = make(ShallowWater(family="rich", grid=128), 4, "height")
     mass = fields.double().sum((2, 3))
     print(f"Shallow water: {seconds:.3f} s; mass drifts by at most {(mass / mass[:, :1] - 1).abs().max():.1e}")
 
 
 if __name__ == "__main__":
-    main()
+    torch.set_num_threads(1)
+    torch.set_flush_denormal(True)
+    benchmarks = {"navier-stokes": navier_stokes, "darcy": darcy, "shallow-water": shallow_water}
+    for name in sys.argv[1:] or benchmarks:
+        benchmarks[name]()

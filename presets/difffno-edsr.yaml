@@ -6,6 +6,7 @@ about:
   cost: 1000 epochs of 800 patches, on a GPU
   inferred:
     epoch: One patch for each of DIV2K's 800 training pictures.
+    cycles: Counted from the first epoch, so the warm-up is part of the first.
     scales: Four patches share a scale, where the supplement draws one for each.
     validation: Held out of the training pictures, since DIV2K's validation set is the paper's test set.
 
@@ -41,22 +42,22 @@ train:
   lr: 3.0e-4
   min_lr: 1.0e-6
   weight_decay: 1.0e-6
-  warmup_share: 0.005  # 5 epochs.
+  warmup: 65  # 5 epochs.
   schedule: cosine
-  cycles: 19.9  # Of 50 epochs each.
+  cycles: 20  # Of 50 epochs each.
   validations: each-epoch
   patience: 50
   keep: best
 
 variants:
   batch-16:
-    train: {batch_size: 16}
+    train: {batch_size: 16, warmup: 250}
   batch-32:
-    train: {batch_size: 32}
+    train: {batch_size: 32, warmup: 125}
   batch-96:
-    train: {batch_size: 96}
+    train: {batch_size: 96, warmup: 45}
   batch-128:
-    train: {batch_size: 128}
+    train: {batch_size: 128, warmup: 35}
   constant-rate:
     train: {schedule: constant}
   step-decay:

@@ -21,7 +21,7 @@ from fnotool.pdes.pde import PDE, Stream
 from fnotool.pdes.random_field import walled_field
 from fnotool.spectral import poisson_solver
 
-_TOLERANCE = 3e-6  # A bound on the relative error in the energy norm.
+_TOLERANCE = 7e-5  # A bound on the relative error in the energy norm. That in L2 is many times smaller.
 _MOST_CONTRAST = 1e6
 
 

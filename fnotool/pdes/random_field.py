@@ -1,7 +1,11 @@
 """Gaussian random fields with the Matérn spectra of Li et al. (2021)."""
 
 import numpy as np
-from scipy import fft
+import torch
+from numpy import fft
+
+from fnotool.devices import CPU
+from fnotool.spectral import dct_matrix
 
 
 def periodic_field(size: int, alpha: float, tau: float, rng: np.random.Generator) -> np.ndarray:
@@ -18,4 +22,5 @@ def walled_field(size: int, alpha: float, tau: float, rng: np.random.Generator) 
     k = np.arange(size)
     amplitude = tau ** (alpha - 1) * (np.pi**2 * (k[:, None] ** 2 + k**2) + tau**2) ** (-alpha / 2)
     amplitude[0, 0] = 0
-    return size * fft.idctn(amplitude * rng.standard_normal((size, size)), norm="ortho")
+    cosines = dct_matrix(size, torch.float64, CPU)  # Faster than an FFT at the usual, prime, sizes.
+    return size * (cosines.T @ torch.from_numpy(amplitude * rng.standard_normal((size, size))) @ cosines).numpy()

@@ -23,10 +23,9 @@ class TrainConfig(Settings):
     weight_decay: NonNegativeFloat = 0.0
     schedule: Literal["cosine", "polynomial", "step", "constant"] = "cosine"
     power: NonNegativeFloat = 1.0  # Of `polynomial`.
-    cycles: PositiveFloat = 1.0  # `cosine` restarts, and `step` halves the rate, after each such part of the budget.
+    cycles: PositiveInt = 1  # `cosine` restarts, and `step` halves the rate, after each such part of the budget.
     min_lr: NonNegativeFloat = 0.0
     warmup: NonNegativeInt = 0  # In updates.
-    warmup_share: float = Field(0.0, ge=0, lt=1)  # Of the budget, before the schedule starts.
     clip: PositiveFloat | None = None
     validations: PositiveInt | Literal["each-epoch"] = 10
     patience: PositiveInt | None = None  # Stop after this many validations without a new best.
@@ -40,17 +39,13 @@ class TrainConfig(Settings):
 
     def learning_rate(self, update: int, progress: float) -> float:
         """The rate for an update, counted from 0, that starts when `progress` of the budget has passed."""
-        if progress < self.warmup_share:
-            height = progress / self.warmup_share
-        else:
-            progress = (progress - self.warmup_share) / (1 - self.warmup_share)
-            cycle, phase = divmod(progress * self.cycles, 1)
-            height = {
-                "cosine": (1 + math.cos(math.pi * phase)) / 2,
-                "polynomial": (1 - progress) ** self.power,
-                "step": 0.5**cycle,
-                "constant": 1.0,
-            }[self.schedule]
+        cycle, phase = divmod(progress * self.cycles, 1)
+        height = {
+            "cosine": (1 + math.cos(math.pi * phase)) / 2,
+            "polynomial": (1 - progress) ** self.power,
+            "step": 0.5**cycle,
+            "constant": 1.0,
+        }[self.schedule]
         floor = min(self.min_lr, self.lr)
         return floor + (self.lr - floor) * height * min(1.0, (update + 1) / (self.warmup + 1))
 

@@ -64,9 +64,9 @@ def test_minutes_fit_the_whole_schedule_into_the_time(monkeypatch):
 @pytest.mark.parametrize(
     ("preset", "rates"),
     [
-        ("difffno-edsr", {0: 1e-6, 2.5: 1.505e-4, 5: 3e-4, 30: 1.505e-4, 54.999: 1e-6, 55.001: 3e-4, 980: 1.505e-4}),
-        ("difffno-edsr+constant-rate", {0: 1e-6, 30: 3e-4, 999: 3e-4}),
-        ("difffno-edsr+step-decay", {170: 3e-4, 171: 1.505e-4, 999: 1e-6 + 2.99e-4 / 32}),
+        ("difffno-edsr", {0: 5.53e-6, 5: 2.927e-4, 25: 1.505e-4, 49.999: 1e-6, 50.001: 3e-4, 975: 1.505e-4}),
+        ("difffno-edsr+constant-rate", {0: 5.53e-6, 5: 3e-4, 999: 3e-4}),
+        ("difffno-edsr+step-decay", {166: 3e-4, 167: 1.505e-4, 999: 1e-6 + 2.99e-4 / 32}),
     ],
 )
 def test_difffno_s_schedules_by_epoch(preset, rates):
