@@ -1,5 +1,6 @@
 """The `fnotool` command."""
 
+import io
 import sys
 from typing import Annotated
 
@@ -45,6 +46,8 @@ def root(
 
 
 def main(arguments: list[str] | None = None) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(arguments, prog_name="fnotool")
     except (UserError, OSError) as error:
