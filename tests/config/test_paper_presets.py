@@ -114,7 +114,10 @@ def test_every_paper_preset_trains_at_a_reduced_size(cli, name, monkeypatch):
 def test_difffno_s_presets_train_at_a_reduced_size(cli, photo, name):
     photo.save("photo.png")
     small = "model.width=4 model.encoder_blocks=1 model.denoiser_width=8 model.denoiser_layers=1 task.patch=24"
-    settings = [*small.split(), "task.patches_per_epoch=64", "train.batch_size=8", "train.cycles=1", "train.lr=0.02"]
-    cli(f"train {name} --data photo.png --epochs 4 -o run", *(f"--set={setting}" for setting in settings))
-    first, *_, last = (record.loss for record in RunFolder(Path("run")).records())
-    assert last < first
+    settings = [*small.split(), "task.patches_per_epoch=64", "train.batch_size=8", "train.cycles=1", "train.warmup=0"]
+    losses = []
+    for rate in (3e-3, 1e-12):  # Both runs meet the same patches and noise, which sway the loss a good deal.
+        overrides = (f"--set={setting}" for setting in [*settings, f"train.lr={rate}"])
+        cli(f"train {name} --data photo.png --epochs 3 -o run --overwrite", *overrides)
+        losses.append(RunFolder(Path("run")).records()[-1].loss)
+    assert losses[0] < 0.97 * losses[1]
