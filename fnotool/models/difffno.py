@@ -142,6 +142,11 @@ class Denoiser(nn.Module):
         self.operators = FusedOperators(width, config.denoiser_layers, config.operators)
         self.shrinkage = Shrinkage(config.shrinkage)
         self.head = conv3x3(width, 3 + self.shrinkage.waves * config.diffusion, zero=True)
+        self.head_gain = min(1.0, 16 / width)  # Or an update would move a wide head's output too far.
+
+    def _network(self, v: Tensor, window: Window) -> Tensor:
+        features = self.operators(self.blocks(v), (window[0].scale, window[1].scale))
+        return self.head(features) * self.head_gain
 
     def context(self, encoded: Encoded) -> Tensor:
         """The part of the input that is the same at every time: (B, width, target rows, target columns)."""
@@ -152,16 +157,15 @@ class Denoiser(nn.Module):
         """`t` is one time, or one for each picture. The network's input and output have unit variance."""
         t = t.flatten().expand(len(noisy))
         scale = _scale_features(window, noisy).expand(len(noisy), -1)
-        density = window[0].scale, window[1].scale
         if not self.from_noisy:
             v = context + self.from_time(scale)[..., None, None]
-            return RESIDUAL_STD * widen(self.head(self.operators(self.blocks(v), density)))
+            return RESIDUAL_STD * widen(self._network(v, window))
         conditions = self.from_time(torch.cat([time_embedding(t, self.time_frequencies), scale], dim=1))
         variance = integrated_beta(t).view(-1, 1, 1, 1)
         total_std = (variance + RESIDUAL_STD**2).sqrt()
         v = self.from_noisy((noisy / total_std).contiguous(memory_format=torch.channels_last))
         v = v + context.to(v.dtype) + conditions[..., None, None]
-        output = self.head(self.operators(self.blocks(v), density))
+        output = self._network(v, window)
         # A Wiener filter whose signal variance is learned for each place and wave: sky and edges differ a thousandfold.
         odds = (RESIDUAL_STD**2 / variance).log()
         gains = odds.to(output.dtype).add(output[:, :-3], alpha=4).sigmoid_()
