@@ -12,7 +12,7 @@ from torch import Tensor
 
 from fnotool import __version__
 from fnotool.config.schema import Settings, parse
-from fnotool.errors import UserError
+from fnotool.errors import UserError, require_version
 from fnotool.fields import Problem
 from fnotool.files import atomic
 from fnotool.models import Model, ModelConfig, build_model
@@ -96,11 +96,7 @@ def load_checkpoint(path: Path) -> Checkpoint:
                 raise UserError(f"{path} is a safetensors file, but fnotool did not write it")
             tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118 (not a dict)
         header = json.loads(metadata["fnotool"])
-        if header["format_version"] > FORMAT_VERSION:
-            raise UserError(
-                f"{path} has format version {header['format_version']}, and this fnotool reads up to "
-                f"{FORMAT_VERSION}; upgrade fnotool"
-            )
+        require_version(path, header["format_version"], FORMAT_VERSION)
         card = parse(Card, header, path)
         state = _unpack(metadata["state"], tensors) if "state" in metadata else None
         with torch.random.fork_rng(devices=[]):  # Loading a model must not disturb the caller's random numbers.

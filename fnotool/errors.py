@@ -18,3 +18,11 @@ def unknown(kind: str, name: object, known: Iterable[str]) -> str:
     if nearest := get_close_matches(str(name), choices, n=1):
         return f"unknown {kind} '{name}'; did you mean '{nearest[0]}'?"
     return f"unknown {kind} '{name}'; " + (f"choose from {', '.join(choices)}." if choices else "there are none.")
+
+
+def require_version(source: object, version: int, newest: int) -> None:
+    """Refuse a file that a later fnotool wrote."""
+    if version > newest:
+        raise UserError(
+            f"{source} has format version {version}, and this fnotool reads up to {newest}; upgrade fnotool"
+        )

@@ -8,7 +8,7 @@ import h5py
 import numpy as np
 from PIL import Image
 
-from fnotool.errors import UserError
+from fnotool.errors import UserError, require_version
 from fnotool.files import atomic
 
 FORMAT_VERSION = 1
@@ -56,10 +56,7 @@ def write_pack(path: Path, pictures: Iterable[StoredPicture]) -> int:
 def read_pack(path: Path) -> list[StoredPicture]:
     try:
         file = h5py.File(path, rdcc_nbytes=0)  # A cache for each picture would add up to more than the memory.
-        if (version := file.attrs[_VERSION_KEY]) > FORMAT_VERSION:
-            raise UserError(
-                f"{path} has format version {version}, and this fnotool reads up to {FORMAT_VERSION}; upgrade fnotool"
-            )
+        require_version(path, file.attrs[_VERSION_KEY], FORMAT_VERSION)
         return [
             StoredPicture(group.attrs["name"], bytes.fromhex(key), group["pixels"], group["difficulty"][...])
             for key, group in file.items()

@@ -10,7 +10,7 @@ from typing import Any
 import h5py
 import numpy as np
 
-from fnotool.errors import UserError
+from fnotool.errors import UserError, require_version
 from fnotool.fields import FieldSet, LazyArray
 from fnotool.files import atomic
 
@@ -107,11 +107,7 @@ def read_well(path: Path) -> FieldSet:
     file, source = h5py.File(path), str(path)
     if "t0_fields" not in file or "dimensions" not in file:
         raise UserError(f"{path} is HDF5, but not in The Well's layout: it lacks `t0_fields` or `dimensions`")
-    version = file.attrs.get("fnotool_format_version", FORMAT_VERSION)
-    if version > FORMAT_VERSION:
-        raise UserError(
-            f"{source} has format version {version}, and this fnotool reads up to {FORMAT_VERSION}; upgrade fnotool"
-        )
+    require_version(source, file.attrs.get("fnotool_format_version", FORMAT_VERSION), FORMAT_VERSION)
     if UNFINISHED in file:
         raise UserError(f"{source} is unfinished; run the command that was making it again")
     names = _strings(file["dimensions"].attrs["spatial_dims"])

@@ -7,11 +7,10 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from fnotool.files import atomic
+from fnotool.plots.saving import save_png
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
 
 _DEPTH = 30  # The colour scales are logarithmic, and reach this far below the peak of the weakest row.
 
@@ -52,11 +51,6 @@ def _label(axes: "Axes", title: str) -> None:
     axes.set_axis_off()
 
 
-def _save(figure: "Figure", path: Path) -> None:
-    with atomic(path) as scratch:
-        figure.savefig(scratch, format="png", dpi=110)
-
-
 def plot_kernels(path: Path, rows: Sequence[KernelRow], caption: str) -> None:
     """All rows share one colour scale in frequency, and one in space."""
     from matplotlib.colors import LogNorm, SymLogNorm
@@ -85,7 +79,7 @@ def plot_kernels(path: Path, rows: Sequence[KernelRow], caption: str) -> None:
             labelsize=8
         )
     figure.suptitle(caption, fontsize=10)
-    _save(figure, path)
+    save_png(figure, path, dpi=110)
 
 
 def plot_operators(path: Path, rows: Sequence[OperatorRow]) -> None:
@@ -104,4 +98,4 @@ def plot_operators(path: Path, rows: Sequence[OperatorRow]) -> None:
         _label(right, "No gate" if row.gate is None else "Gate: WFNO's share, mean over channels")
         if row.gate is not None:
             figure.colorbar(right.imshow(row.gate, interpolation="nearest"), ax=right).ax.tick_params(labelsize=8)
-    _save(figure, path)
+    save_png(figure, path, dpi=110)

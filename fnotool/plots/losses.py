@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from fnotool.files import atomic
+from fnotool.plots.saving import save_png
 
 
 def plot_losses(path: Path, records: Sequence[Mapping[str, Any]]) -> None:
@@ -19,5 +19,4 @@ def plot_losses(path: Path, records: Sequence[Mapping[str, Any]]) -> None:
             axes.legend()
     axes.set(xlabel="epoch")
     axes.grid(which="both", alpha=0.25)
-    with atomic(path) as scratch:
-        figure.savefig(scratch, format="png", dpi=120)
+    save_png(figure, path, dpi=120)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fnotool.files import atomic
+from fnotool.plots.saving import save_png
 
 
 class Crop(NamedTuple):
@@ -25,5 +25,4 @@ def plot_sheet(path: Path, rows: Sequence[Sequence[Crop]]) -> None:
             axes.imshow(crop.pixels, interpolation="nearest")
             axes.set_title(crop.title, fontsize=8, parse_math=False)
             axes.set_axis_off()
-    with atomic(path) as scratch:
-        figure.savefig(scratch, format="png", dpi=100)
+    save_png(figure, path, dpi=100)

@@ -87,8 +87,7 @@ def pose(task: FieldTaskConfig, fields: FieldSet) -> Problem:
     if steady and not inputs:
         raise UserError(f"{fields.source} has only {', '.join(outputs)}; a steady problem needs an input field too")
     history, start = (0, 0) if steady else (task.history, task.start or task.history)
-    if fields.frames <= start * task.frame_stride:
-        raise too_few_frames(fields, start * task.frame_stride)
+    require_frames(fields, start * task.frame_stride)
     fields = fields.every(task.frame_stride)
     periodic = task.periodic or find_periodic(fields)
     if len(periodic) != len(fields.grid):
@@ -110,10 +109,11 @@ def pose(task: FieldTaskConfig, fields: FieldSet) -> Problem:
     )
 
 
-def too_few_frames(fields: FieldSet, start: int) -> UserError:
-    return UserError(
-        f"{fields.source} has {fields.frames} frames, too few for a model whose predictions start at frame {start}"
-    )
+def require_frames(fields: FieldSet, start: int) -> None:
+    if fields.frames <= start:
+        raise UserError(
+            f"{fields.source} has {fields.frames} frames, too few for a model whose predictions start at frame {start}"
+        )
 
 
 def read_scorable(problem: Problem, fields: FieldSet) -> Samples:
@@ -121,8 +121,7 @@ def read_scorable(problem: Problem, fields: FieldSet) -> Samples:
     matched = match(problem, fields)
     if not matched.outputs:
         raise UserError(f"{fields.source} has no {', '.join(problem.outputs)} to score against")
-    if matched.fields.frames <= problem.start:
-        raise too_few_frames(fields, problem.start * problem.frame_stride)
+    require_frames(fields, problem.start * problem.frame_stride)
     return matched.read(range(fields.samples), problem.start + problem.horizon)
 
 
