@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Any
 from fnotool.errors import UserError
 
 if TYPE_CHECKING:
-    from fnotool.api import load, rollout, upscale
+    from fnotool.api import load, predict, rollout, upscale
 
 __version__ = "0.1.0"
-__all__ = ["UserError", "load", "rollout", "upscale"]
+__all__ = ["UserError", "load", "predict", "rollout", "upscale"]
 
 
 def __getattr__(name: str) -> Any:

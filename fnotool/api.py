@@ -8,15 +8,16 @@ from PIL import Image
 from torch import Tensor, nn
 
 from fnotool.config.schema import parse
-from fnotool.devices import device_of
+from fnotool.devices import keep_freed_memory
 from fnotool.errors import UserError
 from fnotool.formats.picture import from_pillow, to_pillow
 from fnotool.models import Model
 from fnotool.models.difffno import Sampling
 from fnotool.models.super_resolve import Method
-from fnotool.tasks.field_scores import batch_size
+from fnotool.models.surrogate import Surrogate
+from fnotool.samples import Samples
+from fnotool.tasks.predictor import Predictor
 from fnotool.workflows.locate import as_surrogate, as_upscaler, open_model
-from fnotool.workflows.rollout import require_finite
 from fnotool.workflows.upscale import Target, upscale_picture
 
 ModelLike = nn.Module | str | PathLike[str]
@@ -47,7 +48,22 @@ def upscale(
     return to_pillow(upscale_picture(as_upscaler(*_named(model)), from_pillow(image), target, method))
 
 
-@torch.no_grad()
+def _march(surrogate: Surrogate, past: Tensor, inputs: Tensor, steps: int) -> Tensor:
+    """(B, steps, C, *grid), on the device of `inputs`."""
+    past, inputs = (x.detach().to(inputs.device, surrogate.mean.dtype) for x in (past, inputs))
+    result = past.new_empty(len(past), steps, *past.shape[2:])
+    if not (past.isfinite().all() and inputs.isfinite().all()):
+        raise UserError("the frames or inputs hold NaN or infinity")
+    for text in surrogate.out_of_range(past, inputs):
+        warnings.warn(text, stacklevel=3)
+    keep_freed_memory()
+    samples, predictor = Samples(past, inputs, "", range(len(past))), Predictor(surrogate, tuple(past.shape[3:]), steps)
+    for rows in predictor.batches(len(samples)):
+        for step, frame in enumerate(predictor.finite_frames(samples[rows], past.shape[1])):
+            result[rows, step] = frame
+    return result
+
+
 def rollout(model: ModelLike, frames: Tensor, steps: int, inputs: Tensor | None = None) -> Tensor:
     """Continue `frames` (B, T, C, *grid), and give the next (B, steps, C, *grid).
 
@@ -72,16 +88,16 @@ def rollout(model: ModelLike, frames: Tensor, steps: int, inputs: Tensor | None 
         raise UserError(f"inputs must be {wanted}, for the fields {list(problem.inputs)}, not {tuple(inputs.shape)}")
     if steps < 1:
         raise UserError(f"steps must be at least 1, not {steps}")
-    past, inputs = (x.to(device_of(surrogate), surrogate.mean.dtype) for x in (frames[:, -problem.history :], inputs))
-    if not (past.isfinite().all() and inputs.isfinite().all()):
-        raise UserError("the frames or inputs hold NaN or infinity")
-    for text in surrogate.out_of_range(past, inputs):
-        warnings.warn(text, stacklevel=3)
-    result = past.new_empty(len(past), steps, *past.shape[2:], device=frames.device)
-    size = batch_size(surrogate, tuple(past.shape[3:]))
-    for first in range(0, len(past), size):
-        rows = slice(first, first + size)
-        for step, frame in zip(range(steps), surrogate.march(past[rows], inputs[rows])):
-            require_finite(frame, range(len(past))[rows], step)
-            result[rows, step] = frame
-    return result
+    return _march(surrogate, frames[:, -problem.history :], inputs, steps)
+
+
+def predict(model: ModelLike, inputs: Tensor) -> Tensor:
+    """Solve steady problems: (B, K, *grid) -> (B, C, *grid)."""
+    surrogate = as_surrogate(*_named(model), steady=True)
+    problem = surrogate.problem
+    if inputs.ndim != 2 + len(problem.grid) or inputs.shape[1] != len(problem.inputs) or not inputs.numel():
+        raise UserError(
+            f"inputs must be (B, {len(problem.inputs)}, *grid) with {len(problem.grid)} grid axes, for the fields "
+            f"{list(problem.inputs)}, not {tuple(inputs.shape)}"
+        )
+    return _march(surrogate, inputs.new_empty(len(inputs), 0, len(problem.outputs), *inputs.shape[2:]), inputs, 1)[:, 0]

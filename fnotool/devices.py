@@ -1,7 +1,9 @@
 """Where, and in which precision, a computation runs."""
 
+import gc
 import sys
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
+from functools import cache
 
 import torch
 from torch import nn
@@ -21,8 +23,30 @@ def select_device(name: str) -> torch.device:
     return torch.device(name)
 
 
+@cache
+def keep_freed_memory() -> None:
+    """Have glibc keep blocks of up to 32 MiB for reuse, as it does by itself once it has freed one that large.
+
+    Until then it returns most tensors to the system, and faulting their pages in again takes longer than a layer.
+    """
+    torch.empty(2**25 - 2**16, dtype=torch.uint8)
+
+
+@cache
+def tune_process() -> None:
+    """Settings for a process that is all fnotool's."""
+    keep_freed_memory()
+    torch.set_flush_denormal(True)  # Decaying modes and weights would otherwise slow some processors tenfold.
+    gc.freeze()  # What has been imported lives to the end, so looking for garbage in it is wasted.
+
+
 def device_of(model: nn.Module) -> torch.device:
     return next(model.parameters()).device
+
+
+def has_room(device: torch.device, size: int) -> bool:
+    """Whether `size` bytes of data may stay on a device, and leave most of its memory for the work."""
+    return device.type != "cuda" or size < torch.cuda.mem_get_info(device)[0] / 4
 
 
 def peak_memory_mib(device: torch.device) -> float | None:
@@ -36,7 +60,7 @@ def peak_memory_mib(device: torch.device) -> float | None:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
 
 
-def mixed_precision(device: torch.device, enabled: bool = True) -> AbstractContextManager:
+def mixed_precision(device: torch.device, enabled: bool = True) -> torch.autocast:
     """bfloat16 for convolutions and matrix products, on hardware that has instructions for it."""
     if device.type == "cuda":
         native = torch.cuda.is_bf16_supported(including_emulation=False)
@@ -47,7 +71,8 @@ def mixed_precision(device: torch.device, enabled: bool = True) -> AbstractConte
 
 def full_precision(x: torch.Tensor) -> AbstractContextManager:
     """Suspend `mixed_precision`: transforms and resampling need every bit."""
-    return torch.autocast(x.device.type, enabled=False)
+    kind = x.device.type
+    return torch.autocast(kind, enabled=False) if torch.is_autocast_enabled(kind) else nullcontext()
 
 
 def widen(x: torch.Tensor) -> torch.Tensor:

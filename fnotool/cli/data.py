@@ -116,7 +116,7 @@ def import_files(
     from fnotool.formats import Hints, data_files, read_fields
     from fnotool.workflows.import_data import amend, write_fields
 
-    check_output(output, overwrite, [file for path in paths for file in data_files(path)])
+    check_output(output, overwrite, data_files(*paths))
     fields = read_fields(*paths, hints=Hints(axes, tuple(keys or ())))
     fields = amend(fields, periodic, tuple(targets or ()), time_step)
     with reporting() as report:

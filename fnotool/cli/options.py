@@ -1,9 +1,8 @@
 """Options that several commands share."""
 
 import gc
-import sys
+import os
 from enum import StrEnum
-from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -60,17 +59,15 @@ def sampling(steps: int | None, uniform: bool, tolerance: float | None, seed: in
 
 def start_torch(context: typer.Context, device: DeviceName | None, threads: int | None) -> "torch.device":
     """Apply --device and --threads, whether they stood before the command's name or after it."""
-    if "torch" not in sys.modules:  # Its objects live to the end, and looking for garbage among them slows the start.
-        gc.disable()
-        import_module("torch")
-        gc.freeze()
-        gc.enable()
+    os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # PyTorch then takes huge pages for large tensors, on Linux.
+    gc.disable()  # Looking for garbage among torch's objects slows the start.
     import torch
 
-    from fnotool.devices import select_device
+    from fnotool.devices import select_device, tune_process
 
+    tune_process()
+    gc.enable()
     before = context.find_root().params
     if threads := threads or before.get("threads"):
         torch.set_num_threads(threads)
-    torch.set_flush_denormal(True)  # Decaying modes and weights would otherwise slow some processors tenfold.
     return select_device(device or before.get("device") or "auto")

@@ -38,11 +38,13 @@ class Hints:
     dimensions: int | None = None
 
 
-def data_files(path: Path) -> list[Path]:
-    """The file itself, or those directly in a folder that have a suffix of simulation data."""
-    if not path.is_dir():
-        return [path]
-    return sorted(p for p in path.iterdir() if p.suffix.lower() in SUFFIXES and p.is_file() and p.name[0] != ".")
+def data_files(*paths: Path) -> list[Path]:
+    """Each file itself, and for each folder the files directly in it that have a suffix of simulation data."""
+
+    def within(folder: Path) -> list[Path]:
+        return sorted(p for p in folder.iterdir() if p.suffix.lower() in SUFFIXES and p.is_file() and p.name[0] != ".")
+
+    return [file for path in paths for file in (within(path) if path.is_dir() else [path])]
 
 
 def _checked(source: str, name: str, array: LazyArray) -> LazyArray:

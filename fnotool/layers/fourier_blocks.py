@@ -2,34 +2,25 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from fnotool.layers.pointwise import Pointwise
+from fnotool.layers.pointwise import Pointwise, from_rows, to_rows
 from fnotool.layers.spectral_kernels import StaticKernel
-from fnotool.layers.spectral_weights import Filter
 from fnotool.layers.stencil import Stencil
+from fnotool.products import product
 from fnotool.spectral import FourierBasis
 
 _EPSILON = 1e-5
 
 
-class _Variance(torch.autograd.Function):
-    """The biased variance over the last axis. `torch.var` is many times slower on the CPU."""
-
-    @staticmethod
-    def forward(ctx: Any, x: Tensor) -> Tensor:
-        centred = x - x.mean(-1, keepdim=True)
-        ctx.save_for_backward(centred)
-        return torch.linalg.vector_norm(centred, dim=-1).square() / x.shape[-1]
-
-    @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> Tensor:
-        (centred,) = ctx.saved_tensors
-        return centred * (2 / centred.shape[-1] * gradient[..., None])
+def _instance_norm(v: Tensor) -> Tensor:
+    """As groups of one, which are several times faster on the CPU."""
+    return from_rows(
+        F.group_norm(to_rows(v).view(v.shape[1] * v.shape[0], 1, -1), 1, eps=_EPSILON).view(v.shape[1], -1), v
+    )
 
 
 class FourierBlock(nn.Module, ABC):
@@ -39,22 +30,19 @@ class FourierBlock(nn.Module, ABC):
         super().__init__()
         self.kernel = kernel
 
-    def forward(self, v: Tensor, basis: FourierBasis, convolve: Filter) -> Tensor:
-        """`convolve` comes from `kernel.bind()`."""
-        return self._combine(v, convolve(self.kernel_input(v, basis)), basis)
+    @abstractmethod
+    def bind(self, basis: FourierBasis) -> Callable[[Tensor], Tensor]:
+        """The block on one grid at its present weights, with the work done that any number of calls can share."""
 
     def kernel_input(self, v: Tensor, basis: FourierBasis) -> Tensor:
         return basis.forward(v)
-
-    @abstractmethod
-    def _combine(self, v: Tensor, convolved: Tensor, basis: FourierBasis) -> Tensor: ...
 
 
 class PaperBlock(FourierBlock):
     """`GELU(L2(GELU(L1(N(K(N(v)))))) + Skip(v))`, where N is instance normalisation or nothing.
 
-    Both N and L1 are applied in the kept modes. N is a zeroed mean mode and a scale, and the second one's
-    variance follows from Parseval's theorem.
+    The second N and L1 are applied in the kept modes, which are far fewer than the points. There N is a zeroed mean
+    mode and a scale, whose variance follows from Parseval's theorem.
     """
 
     def __init__(self, width: int, kernel: StaticKernel, norm: bool, last: bool) -> None:
@@ -63,17 +51,22 @@ class PaperBlock(FourierBlock):
         self.first, self.second, self.skip = (Pointwise(width, width) for _ in range(3))
 
     def kernel_input(self, v: Tensor, basis: FourierBasis) -> Tensor:
-        spectrum = basis.forward(v)
-        if not self.norm:
-            return spectrum
-        return spectrum * (basis.varying * (_Variance.apply(v.flatten(2)) + _EPSILON).rsqrt())
+        return basis.forward(_instance_norm(v) if self.norm else v)
 
-    def _combine(self, v: Tensor, convolved: Tensor, basis: FourierBasis) -> Tensor:
-        if self.norm:  # The mean mode went in as zero, so it comes out as zero.
-            convolved = convolved * (basis.mean_square(convolved) + _EPSILON).rsqrt()
-        hidden = F.gelu(basis.inverse(self.first.in_modes(convolved, basis)))
-        z = self.second(hidden, onto=self.skip(v))
-        return z if self.last else F.gelu(z)
+    def bind(self, basis: FourierBasis) -> Callable[[Tensor], Tensor]:
+        convolve, second, skip = self.kernel.bind(), self.second.weight, self.skip.weight
+        first, first_bias = self.first.weight.T.to(basis.constant.dtype), basis.constant * self.first.bias
+        bias, kept = (self.second.bias + self.skip.bias)[:, None], 1 - basis.constant * self.norm
+
+        def block(v: Tensor) -> Tensor:
+            spectrum = convolve(self.kernel_input(v, basis))
+            if self.norm:
+                spectrum = spectrum * (basis.variance(spectrum) + _EPSILON).rsqrt().to(spectrum.dtype)
+            hidden = F.gelu(basis.inverse(torch.addcmul(first_bias, spectrum @ first, kept)))
+            z = product(second, to_rows(hidden)).add_(product(skip, to_rows(v))).add_(bias)
+            return from_rows(z if self.last else F.gelu(z), v)
+
+        return block
 
 
 GATES: dict[str, Callable[[Tensor], Tensor]] = {"product": lambda a: a, "gated": F.gelu, "bounded": torch.tanh}
@@ -92,8 +85,19 @@ class ResidualBlock(FourierBlock):
         self.stencil = Stencil(width, 2 * width, stencil) if stencil else None
         self.out = Pointwise(width, width)
 
-    def _combine(self, v: Tensor, convolved: Tensor, basis: FourierBasis) -> Tensor:
-        far = basis.inverse(convolved)
-        near = self.stencil(v).chunk(2, dim=1) if self.stencil else (local(v) for local in self.local)
-        a, b = (spectral(far, onto=part) for spectral, part in zip(self.spectral, near))
-        return self.out(self._gate(a) * b, onto=v)
+    def bind(self, basis: FourierBasis) -> Callable[[Tensor], Tensor]:
+        convolve, gate, stencil = self.kernel.bind(), self._gate, self.stencil
+        spectral = [layer.weight for layer in self.spectral]
+        local = [(near.weight, far.bias[:, None]) for near, far in zip(self.local, self.spectral)]
+        out, out_bias = self.out.weight, self.out.bias[:, None]
+
+        def block(v: Tensor) -> Tensor:
+            rows, far = to_rows(v), to_rows(basis.inverse(convolve(basis.forward(v))))
+            if stencil:
+                near = [to_rows(part) for part in stencil(v).chunk(2, dim=1)]
+            else:
+                near = [product(weight, rows).add_(bias) for weight, bias in local]
+            a, b = (product(weight, far).add_(part) for weight, part in zip(spectral, near))
+            return from_rows(rows + product(out, gate(a) * b).add_(out_bias), v)
+
+        return block

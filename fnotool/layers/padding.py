@@ -20,4 +20,4 @@ class WallPadding:
 def fit(v: Tensor, grid: tuple[int, ...]) -> Tensor:
     """(B, C, *old) cropped, or extended with zeros, at the end of each axis."""
     changes = [side for new, old in zip(grid[::-1], v.shape[::-1]) for side in (0, new - old)]
-    return F.pad(v, changes) if any(changes) else v
+    return F.pad(v.transpose(0, 1), changes).transpose(0, 1) if any(changes) else v  # Channels outermost.

@@ -1,26 +1,30 @@
-"""A linear map of the channels, applied on the grid or in the kept modes."""
+"""A linear map of the channels, the same at every point.
 
-import torch
+Its results are (B, C, *grid) with the channels outermost in memory. A whole batch is then one matrix, with a row for
+each channel, and the next map is one matrix product.
+"""
+
 from torch import Tensor, nn
 
-from fnotool.spectral import FourierBasis
+from fnotool.products import product
+
+
+def to_rows(x: Tensor) -> Tensor:
+    """(B, C, *grid) -> (C, B * points)."""
+    return x.transpose(0, 1).flatten(1)
+
+
+def from_rows(rows: Tensor, like: Tensor) -> Tensor:
+    """The reverse, for the batch and grid of `like`."""
+    return rows.view(rows.shape[0], like.shape[0], *like.shape[2:]).transpose(0, 1)
 
 
 class Pointwise(nn.Linear):
     """(B, C_in, *grid) -> (B, C_out, *grid)."""
 
-    def forward(self, x: Tensor, onto: Tensor | None = None) -> Tensor:
-        """The result is added to `onto`, if given, inside the matrix product."""
-        weight, points = self.weight.expand(len(x), -1, -1), x.flatten(2)
-        result = torch.bmm(weight, points) if onto is None else torch.baddbmm(onto.flatten(2), weight, points)
-        if self.bias is not None:
-            result = result.add_(self.bias[:, None])
-        return result.unflatten(2, x.shape[2:])
-
-    def in_modes(self, spectrum: Tensor, basis: FourierBasis) -> Tensor:
-        """The spectrum of this map's output, from that of its input. Far cheaper, since few modes are kept."""
-        mixed = spectrum @ self.weight.T.to(spectrum.dtype)
-        return mixed if self.bias is None else mixed + basis.constant * self.bias
+    def forward(self, x: Tensor) -> Tensor:
+        rows = product(self.weight, to_rows(x))
+        return from_rows(rows if self.bias is None else rows.add_(self.bias[:, None]), x)
 
 
 def perceptron(before: int, hidden: int, after: int, activation: nn.Module) -> nn.Sequential:

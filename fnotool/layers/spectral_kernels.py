@@ -6,6 +6,7 @@ from typing import Literal
 import torch
 from torch import Tensor, nn
 
+from fnotool.devices import full_precision
 from fnotool.layers.spectral_weights import FORMS, Filter, Form, Shape
 from fnotool.spectral import fourier_basis, wavenumbers
 
@@ -28,8 +29,9 @@ class StaticKernel(nn.Module):
 
     def forward(self, field: Tensor) -> Tensor:
         """(B, C, *grid) -> (B, C, *grid), on any grid."""
-        basis = fourier_basis(tuple(field.shape[2:]), self.modes, field.dtype, field.device)
-        return basis.inverse(self.bind()(basis.forward(field)))
+        basis = fourier_basis(tuple(field.shape[2:]), self.modes, next(self.parameters()).dtype, field.device)
+        with full_precision(field):
+            return basis.inverse(self.bind()(basis.forward(field)))
 
 
 Mixing = Literal["factored", "dense", "none"]

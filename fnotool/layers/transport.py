@@ -11,6 +11,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from fnotool.layers.positions import position_channels
 from fnotool.spectral import fourier_basis, wavenumbers
 
 # Of the grid that is interpolated linearly, by the number of axes.
@@ -53,7 +54,7 @@ class Transport(nn.Module):
         basis, fine = (fourier_basis(points, self._modes, like.dtype, like.device) for points in (grid, self._fine))
         first, second = (-self._powers @ self.log_rates.exp()).clamp_min(-30).exp().chunk(2, dim=-1)
         first = first * self._sharpening
-        places = torch.stack(torch.meshgrid([torch.arange(size).to(like) / size for size in grid], indexing="ij"))
+        places = position_channels(grid, (False,) * len(grid), "natural", (), like.dtype, like.device)
 
         def step(before: Tensor, after: Tensor, displacement: Tensor) -> Tensor:
             moved = interpolate(fine.inverse(basis.forward(before) * first), places + displacement)

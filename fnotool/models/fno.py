@@ -1,7 +1,6 @@
 """The Fourier neural operator (Li et al., 2021). With a dynamic layer it is DSFNO (Gao et al., 2025)."""
 
 import math
-from collections.abc import Callable
 from functools import partial
 from typing import Literal, Self
 
@@ -11,11 +10,12 @@ from torch import Tensor, nn
 from fnotool.errors import UserError
 from fnotool.fields import Problem
 from fnotool.layers.fourier_blocks import FourierBlock, PaperBlock, ResidualBlock
+from fnotool.layers.head import bind_head
 from fnotool.layers.padding import WallPadding, fit
 from fnotool.layers.pointwise import Pointwise
 from fnotool.layers.spectral_kernels import DynamicKernel, InteractionKernel, Mixing, StaticKernel
-from fnotool.layers.spectral_weights import Filter, Form
-from fnotool.models.network import Network, NetworkConfig
+from fnotool.layers.spectral_weights import Form
+from fnotool.models.network import Network, NetworkConfig, Stage
 from fnotool.spectral import FourierBasis, fourier_basis, mirrored_basis
 
 
@@ -58,6 +58,8 @@ class FNOConfig(NetworkConfig):
 
 
 class FNO(Network):
+    graphable = True
+
     def __init__(self, config: FNOConfig, channels_in: int, problem: Problem) -> None:
         super().__init__()
         width, dimensions = config.width, len(problem.grid)
@@ -84,25 +86,35 @@ class FNO(Network):
         self.lift = Pointwise(channels_in, width)
         self.blocks = nn.ModuleList(block(layer) for layer in range(config.depth))
         hidden = width * config.head_ratio
-        self.head = nn.Sequential(Pointwise(width, hidden), nn.GELU()) if hidden else nn.Sequential()
+        self.head = nn.ModuleList([Pointwise(width, hidden)] if hidden else [])
         self.out = Pointwise(hidden or width, config.channels_out(problem))
         if config.block != "paper":
             for parameter in self.out.parameters():
                 nn.init.zeros_(parameter)
 
-    def _basis(self, v: Tensor, modes: tuple[int, ...]) -> FourierBasis:
-        setting = tuple(v.shape[2:]), modes, v.dtype, v.device
-        return mirrored_basis(*setting, self._periodic) if self._mirror else fourier_basis(*setting)
+    def bases(self, like: Tensor) -> list[FourierBasis]:
+        """Each block's, for inputs on the grid of `like`."""
+        grid = self._padding.padded(tuple(like.shape[2:]))
+        basis = partial(mirrored_basis, periodic=self._periodic) if self._mirror else fourier_basis
+        return [basis(grid, block.kernel.modes, like.dtype, like.device) for block in self.layers]
 
-    def _filters(self) -> list[Filter]:
-        return [block.kernel.bind() for block in self.blocks if isinstance(block, FourierBlock)]
+    @property
+    def layers(self) -> list[FourierBlock]:
+        return [block for block in self.blocks if isinstance(block, FourierBlock)]
 
-    def bind(self) -> Callable[[Tensor], Tensor]:
-        return partial(self, filters=self._filters())
+    def _stages(self, like: Tensor) -> list[Stage]:
+        head = bind_head(self.head[0], self.out) if self.head else self.out
+        blocks = [block.bind(basis) for block, basis in zip(self.layers, self.bases(like))]
+        return [self.lift, self._padding.add, *blocks, partial(fit, grid=tuple(like.shape[2:])), head]
 
-    def forward(self, x: Tensor, filters: list[Filter] | None = None) -> Tensor:
-        v = self._padding.add(self.lift(x))
-        for block, convolve in zip(self.blocks, filters or self._filters()):
-            assert isinstance(block, FourierBlock)
-            v = block(v, self._basis(v, block.kernel.modes), convolve)
-        return self.out(self.head(fit(v, tuple(x.shape[2:]))))
+    def bind(self, like: Tensor) -> Stage:
+        return partial(self, stages=self._stages(like))
+
+    def forward(self, x: Tensor, stages: list[Stage] | None = None) -> Tensor:
+        for stage in stages or self._stages(x):
+            x = stage(x)
+        return x
+
+    def block_input(self, x: Tensor, layer: int) -> Tensor:
+        """What the block `layer` takes when the network is given `x`."""
+        return self.forward(x, self._stages(x)[: 2 + layer % len(self.blocks)])

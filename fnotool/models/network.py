@@ -12,16 +12,19 @@ from fnotool.errors import UserError
 from fnotool.fields import Problem, describe_grid
 from fnotool.layers.positions import Coordinates
 
+Stage = Callable[[Tensor], Tensor]
+
 
 class Network(nn.Module):
     """Maps (B, C_in, *grid) to (B, C_out, *grid), in normalised units."""
 
     any_grid: bool = True  # False where the weights are tied to the training grid's spacing.
     batch_statistics: ClassVar[bool] = False  # True where, in training, a sample's output depends on its batch.
+    graphable: ClassVar[bool] = False  # True where a bound call never involves the host, as a CUDA graph needs.
     memory: float = 1.0  # Activations for one grid point, as a multiple of those of the paper's FNO.
 
-    def bind(self) -> Callable[[Tensor], Tensor]:
-        """This network at its present weights, with any work done that the steps of a rollout can share."""
+    def bind(self, like: Tensor) -> Stage:
+        """This network on the grid of `like` at its present weights, with the work done that steps can share."""
         return self
 
 

@@ -1,20 +1,20 @@
 """A network made into a surrogate: physical units, coordinates and time stepping."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import reduce
 from itertools import islice
 from typing import cast
 
 import torch
 from torch import Tensor, nn
-from torch.utils.checkpoint import checkpoint
 
+from fnotool.devices import CPU, full_precision, mixed_precision
 from fnotool.errors import UserError
 from fnotool.fields import Problem, describe_grid
 from fnotool.layers.positions import position_channels
 from fnotool.layers.symmetry import symmetrised
 from fnotool.layers.transport import Transport
-from fnotool.models.network import NetworkConfig
+from fnotool.models.network import NetworkConfig, Stage
 from fnotool.models.statistics import Statistics
 from fnotool.samples import Trajectories
 
@@ -55,12 +55,14 @@ class Surrogate(nn.Module):
             raise UserError("model.conserve needs a time-dependent problem")
         if config.transport and (problem.steady or not all(problem.periodic)):
             raise UserError("model.transport needs a time-dependent problem that is periodic on every axis")
-        channels = problem.history * outputs + inputs + len(self._positions(problem.grid))
+        channels = (
+            problem.history * outputs + inputs + len(self._positions((1,) * len(problem.grid), torch.float32, CPU))
+        )
         self.network = config.build(channels, problem)
         self.transport = Transport(outputs, config.transport, len(problem.grid)) if config.transport else None
 
-    def _positions(self, grid: tuple[int, ...]) -> Tensor:
-        return position_channels(grid, self.problem.periodic, self.config.coordinates, self.config.waves)
+    def _positions(self, grid: tuple[int, ...], dtype: torch.dtype, device: torch.device) -> Tensor:
+        return position_channels(grid, self.problem.periodic, self.config.coordinates, self.config.waves, dtype, device)
 
     def require_grid(self, grid: tuple[int, ...]) -> None:
         """Refuse another grid where the weights would mean something else on it."""
@@ -125,30 +127,35 @@ class Surrogate(nn.Module):
         self.network = trained.network
         self.load_state_dict(trained.state_dict() | ranges)
 
-    def bind(self, like: Tensor) -> Callable[[Tensor], Tensor]:
-        """One call of the network at the present weights, for inputs with the grid and batch of `like`."""
-        config, problem, network = self.config, self.problem, self.network.bind()
-        grid = tuple(like.shape[2:])
+    def bind(self, like: Tensor, mixed: bool = False) -> Stage:
+        """One call of the network at the present weights, for inputs with the grid of `like`.
+
+        With `mixed`, the network works in bfloat16 outside its transforms, where the hardware has that.
+        """
+        config, problem, grid = self.config, self.problem, tuple(like.shape[2:])
         self.require_grid(grid)
-        positions = self._positions(grid).to(like)
-        positions = positions.expand(len(like), *positions.shape)
+        with full_precision(like):
+            network, transport = self.network.bind(like), self.transport.bind(like) if self.transport else None
+        network = mixed_precision(like.device)(network) if mixed else network
+        positions = self._positions(grid, like.dtype, like.device)
         count = len(problem.outputs)
         earlier = (problem.history - 1) * count
-        layout = [*range(count)] * problem.history + [*range(count, len(self.mean))]
         mean, std, change = (x.view(-1, *[1] * len(grid)) for x in (self.mean, self.std, self.change))
         if config.normalize == "point":
             mean, std = self.point_mean, self.point_std
         elif config.normalize == "none":
             mean, std, change = torch.zeros_like(mean), torch.ones_like(std), torch.ones_like(change)
-        mean_in, std_in, pace = mean[layout], std[layout], change / config.substeps
-        transport = self.transport.bind(like) if self.transport else None
+        mean_in, std_in = (torch.cat([*[x[:count]] * problem.history, x[count:]]) for x in (mean, std))
+        pace, changes_in = change / config.substeps, change.repeat(problem.history, *[1] * len(grid))[:earlier]
 
         def step(x: Tensor) -> Tensor:
-            parts = [x if config.normalize == "none" else (x - mean_in) / std_in, positions]
+            parts = [x if config.normalize == "none" else (x - mean_in) / std_in]
             if config.differences and earlier > 0:
-                changes = (x[:, count : count + earlier] - x[:, :earlier]) / change[layout[:earlier]]
-                parts[:1] = changes, parts[0][:, earlier:]
-            y = network(torch.cat(parts, dim=1))
+                changes = (x[:, count : count + earlier] - x[:, :earlier]) / changes_in
+                parts = [changes, parts[0][:, earlier:]]
+            if len(positions):
+                parts.append(positions.expand(x.shape[0], *positions.shape))
+            y = network(torch.cat(parts, dim=1) if len(parts) > 1 else parts[0]).to(x.dtype)
             if transport:
                 before, after, displacement = y.split([count, count, len(grid)], dim=1)
                 before = torch.addcmul(x.narrow(1, earlier, count), before, pace)
@@ -159,15 +166,14 @@ class Surrogate(nn.Module):
 
         # Two axes can be exchanged only on a grid where they are equally long.
         moves = [axes for axes in problem.average if grid[axes[0]] == grid[axes[-1]] and not self.training]
-        return reduce(symmetrised, moves, cast(Callable[[Tensor], Tensor], step))
+        return reduce(symmetrised, moves, cast(Stage, step))
 
     def forward(self, x: Tensor) -> Tensor:
         known = self.problem.history * len(self.problem.outputs)
         past = x[:, :known].unflatten(1, (self.problem.history, len(self.problem.outputs)))
         return next(self.march(past, x[:, known:]))
 
-    def _substeps(self, past: Tensor, inputs: Tensor, recompute: bool) -> Iterator[Tensor]:
-        step = self.bind(inputs)
+    def _substeps(self, past: Tensor, inputs: Tensor, step: Stage) -> Iterator[Tensor]:
         history = list(past[:, past.shape[1] - self.problem.history :].unbind(1))
         axes = tuple(range(2, inputs.ndim))
         if self.config.conserve:
@@ -176,22 +182,21 @@ class Surrogate(nn.Module):
             history = [frame - offset for frame in history]
         while True:
             x = torch.cat([*history, inputs], dim=1)
-            frame = checkpoint(step, x, use_reentrant=False) if recompute else step(x)
+            frame = step(x)
             if self.config.conserve:
                 frame = frame + (usual - frame.mean(axes, keepdim=True))
             yield frame + offset if self.config.conserve else frame
             history = [*history, frame][1:]
 
-    def march(self, past: Tensor, inputs: Tensor, recompute: bool = False, fine: bool = False) -> Iterator[Tensor]:
+    def march(self, past: Tensor, inputs: Tensor, step: Stage | None = None, fine: bool = False) -> Iterator[Tensor]:
         """Frame after frame (B, outputs, *grid), each predicted from those before it.
 
-        `past` is (B, T, outputs, *grid) and ends with the history; `inputs` is (B, inputs, *grid). With
-        `recompute`, the backward pass works each step out again in place of holding its activations. With `fine`,
-        every substep gives a frame.
+        `past` is (B, T, outputs, *grid) and ends with the history; `inputs` is (B, inputs, *grid). Batches can share
+        a `step` from `bind`. With `fine`, every substep gives a frame.
         """
         stride = 1 if fine else self.config.substeps
-        return islice(self._substeps(past, inputs, recompute), stride - 1, None, stride)
+        return islice(self._substeps(past, inputs, step or self.bind(inputs)), stride - 1, None, stride)
 
-    def unroll(self, past: Tensor, inputs: Tensor, steps: int, recompute: bool = False, fine: bool = False) -> Tensor:
+    def unroll(self, past: Tensor, inputs: Tensor, steps: int, step: Stage | None = None, fine: bool = False) -> Tensor:
         """The first `steps` frames of `march`: (B, steps, outputs, *grid)."""
-        return torch.stack(list(islice(self.march(past, inputs, recompute, fine), steps)), dim=1)
+        return torch.stack(list(islice(self.march(past, inputs, step, fine), steps)), dim=1)

@@ -11,16 +11,18 @@ A frequency that a grid cannot hold, the ambiguous Nyquist frequency included, h
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import lru_cache, reduce
 
 import torch
 from torch import Tensor
 
 from fnotool.devices import CPU, full_precision
+from fnotool.errors import UserError
+from fnotool.products import product
 
 Shape = tuple[int, ...]
 
-_MOST_MATRIX_MODES = 32  # On a CPU the two bases cross near here, on axes of 64 to 8192 points.
+_MOST_MATRIX_MODES = 64  # On a CPU the two bases cross near here, on axes of 256 to 8192 points.
 
 
 def wavenumbers(modes: Sequence[int]) -> list[Tensor]:
@@ -40,31 +42,42 @@ class FourierBasis(ABC):
     def __init__(
         self, grid: Shape, modes: Shape, dtype: torch.dtype, device: torch.device, periods: Shape | None = None
     ) -> None:
+        if dtype not in (torch.float32, torch.float64):
+            raise UserError(f"Fourier transforms need float32 or float64, not {dtype}; use torch.autocast instead")
         self.grid, self.periods, self.modes = grid, periods or grid, modes
         self.band = tuple(len(k) for k in wavenumbers(modes))
         self._held = [2 * k.abs() < size for k, size in zip(wavenumbers(modes), self.periods)]
-        mean = torch.zeros(*self.band, 1, 1, dtype=dtype, device=device)
+        self._dtype = dtype
+        mean = torch.zeros(self.band, dtype=dtype)
         mean[(*(k - 1 for k in modes[:-1]), 0)] = 1
-        self.constant = mean
+        self.constant = mean[..., None, None].to(device, dtype.to_complex())
         """The spectrum of the field that is 1 everywhere."""
-        self.varying = 1 - mean
-        """A spectrum times this has lost its mean."""
+        varying = reduce(lambda a, b: a[..., None] & b, self._held) * (1 - mean)
+        counts = varying * torch.where(torch.arange(modes[-1]) == 0, 0.5, 2)
+        self._counts, self._plane_counts = (x.flatten().to(device) for x in (counts, counts[..., 0]))
+        self._signs = torch.tensor([1, -1], dtype=dtype, device=device)
         self._prepare(dtype, device)
 
     def forward(self, field: Tensor) -> Tensor:
         """(B, C, *grid) -> (*band, B, C)."""
         with full_precision(field):
-            return self._forward(field.to(self.constant.dtype))
+            return self._forward(field.to(self._dtype))
 
     def inverse(self, spectrum: Tensor) -> Tensor:
         """(*band, B, C) -> (B, C, *grid): the real part of the Fourier series, for any spectrum."""
         with full_precision(spectrum):
             return self._inverse(spectrum)
 
-    def mean_square(self, spectrum: Tensor) -> Tensor:
-        """The mean over the grid of `inverse(spectrum) ** 2`, by Parseval's theorem: (B, C)."""
-        plane, rest = spectrum.split([1, self.band[-1] - 1], dim=-3)
-        return _power(_hermitian(plane)) + 2 * _power(rest)
+    def variance(self, spectrum: Tensor) -> Tensor:
+        """The variance over the grid of `inverse(spectrum)`, by Parseval's theorem: (B, C).
+
+        Where the last frequency is 0, the band holds both k and -k, and the field has `(Z[k] + conj(Z[-k])) / 2`.
+        """
+        parts = torch.view_as_real(spectrum).reshape(len(self._counts), -1)
+        plane = parts[:: self.band[-1]]
+        with full_precision(spectrum):
+            squares, products = self._counts @ (parts * parts), self._plane_counts @ (plane * plane.flip(0))
+        return torch.addcmul(squares.view(-1, 2), products.view(-1, 2), self._signs).sum(1).view(spectrum.shape[-2:])
 
     @abstractmethod
     def _prepare(self, dtype: torch.dtype, device: torch.device) -> None: ...
@@ -76,20 +89,17 @@ class FourierBasis(ABC):
     def _inverse(self, spectrum: Tensor) -> Tensor: ...
 
 
-def _power(spectrum: Tensor) -> Tensor:
-    parts = torch.view_as_real(spectrum).flatten(0, -4)
-    return (parts * parts).sum(0).sum(-1)
-
-
 def _hermitian(plane: Tensor) -> Tensor:
     """The part of the plane of last frequency 0 that a real field can have: (*band[:-1], 1, B, C)."""
     return (plane + plane.flip(list(range(plane.ndim - 3))).conj()) / 2
 
 
 class MatrixBasis(FourierBasis):
-    """One matrix product an axis, which computes the kept modes alone.
+    """One real matrix product an axis, which computes the kept modes alone.
 
-    Each product consumes the last axis and puts its frequencies first (or the reverse), so no step transposes.
+    The last axis gives real and imaginary parts side by side. The others take the Hartley transform U, by `cos + sin`,
+    which needs half the work of a complex one and gives `Z[k] = (U[k] + i U[-k]) (1 - i) / 2`. That last factor is
+    part of the last axis's matrix. Fields have their channels outermost in memory, as pointwise layers leave them.
     """
 
     def _prepare(self, dtype: torch.dtype, device: torch.device) -> None:
@@ -97,26 +107,35 @@ class MatrixBasis(FourierBasis):
             held[:, None] * torch.exp(2j * math.pi / period * (k.outer(torch.arange(size)) % period).double())
             for k, size, period, held in zip(wavenumbers(self.modes), self.grid, self.periods, self._held)
         )
-        self._analyses = [(wave.conj() / n).to(device, dtype.to_complex()) for wave, n in zip(leading, self.periods)]
-        self._syntheses = [wave.to(device, dtype.to_complex()) for wave in leading]
-        parts = torch.stack([last.real, -last.imag])
+        self._hartley = [(wave.real + wave.imag).to(device, dtype) for wave in leading]
+        parts = torch.view_as_real((last.conj() * (0.5 - 0.5j) ** len(leading)).T.contiguous())
         twice_but_mean = 2.0 - (torch.arange(self.modes[-1]) == 0).double()
-        self._real_analysis = (parts / self.periods[-1]).flatten(0, 1).to(device, dtype)
-        self._real_synthesis = (parts * twice_but_mean[:, None]).flatten(0, 1).to(device, dtype)
+        self._analysis = (parts / math.prod(self.periods)).flatten(1).to(device, dtype)
+        self._synthesis = (parts * twice_but_mean[:, None]).flatten(1).T.contiguous().to(device, dtype)
 
     def _forward(self, field: Tensor) -> Tensor:
-        parts = self._real_analysis @ field.reshape(-1, self.grid[-1]).T
-        spectrum = torch.complex(*parts.chunk(2))
-        for analysis in reversed(self._analyses):
-            spectrum = analysis @ spectrum.view(-1, analysis.shape[1]).T
-        return spectrum.view(*self.band, *field.shape[:2])
+        parts = product(field.transpose(0, 1).reshape(-1, self.grid[-1]), self._analysis)
+        for axis in reversed(range(len(self._hartley))):
+            parts = self._along(axis, self._hartley[axis], parts)
+        spectrum = torch.view_as_complex(parts.view(field.shape[1], field.shape[0], *self.band, 2))
+        spectrum = spectrum.movedim((0, 1), (-1, -2)).contiguous()
+        for axis in range(len(self._hartley)):
+            spectrum = spectrum.add(spectrum.flip(axis), alpha=1j)
+        return spectrum
 
     def _inverse(self, spectrum: Tensor) -> Tensor:
-        batch_and_channels = spectrum.shape[-2:]
-        for synthesis in self._syntheses:
-            spectrum = spectrum.reshape(len(synthesis), -1).T @ synthesis
-        parts = torch.cat(torch.view_as_real(spectrum.reshape(self.band[-1], -1)).unbind(-1))
-        return (parts.T @ self._real_synthesis).view(*batch_and_channels, *self.grid)
+        for axis in range(len(self._hartley)):
+            spectrum = spectrum.add(spectrum.flip(axis), alpha=-1j)
+        parts = torch.view_as_real(spectrum.movedim((-1, -2), (0, 1)).contiguous())
+        for axis, matrix in enumerate(self._hartley):
+            parts = self._along(axis, matrix.T, parts)
+        field = product(parts.view(-1, 2 * self.band[-1]), self._synthesis)
+        return field.view(spectrum.shape[-1], spectrum.shape[-2], *self.grid).transpose(0, 1)
+
+    def _along(self, axis: int, matrix: Tensor, parts: Tensor) -> Tensor:
+        """The axes after this one hold modes."""
+        lines = parts.view(-1, matrix.shape[1], 2 * math.prod(self.band[axis + 1 :]))
+        return torch.bmm(matrix.expand(lines.shape[0], -1, -1), lines)
 
 
 class FFTBasis(FourierBasis):

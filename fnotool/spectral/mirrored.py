@@ -30,10 +30,8 @@ class MirroredBasis(FourierBasis):
         self._shares = reduce(lambda a, b: a[..., None] * b, shares)
 
     def _forward(self, field: Tensor) -> Tensor:
-        spectrum, channels = (
-            self._plain.forward(field * self._shares),
-            torch.arange(field.shape[1], device=field.device),
-        )
+        spectrum = self._plain.forward(field * self._shares)
+        channels = torch.arange(field.shape[1], device=field.device)
         last = len(self.grid) - 1
         for bit, axis in enumerate(self._walls):
             image = spectrum.flip(axis) if axis < last else spectrum.flip(list(range(last))).conj()

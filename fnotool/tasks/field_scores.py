@@ -3,27 +3,17 @@
 import math
 import time
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from itertools import islice, pairwise
+from collections.abc import Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from fnotool.devices import device_of
 from fnotool.models.surrogate import Surrogate
-from fnotool.samples import Samples, Trajectories
+from fnotool.samples import Trajectories
 from fnotool.spectral import energy_spectrum
 from fnotool.tasks.field_metrics import FieldMetrics
-
-_POINTS_PER_BATCH = {"cpu": 2**15}  # Small enough for a layer's activations to stay in the cache.
-
-
-def batch_size(model: Surrogate, grid: tuple[int, ...]) -> int:
-    """How many samples to run at once outside training."""
-    return max(
-        1, int(_POINTS_PER_BATCH.get(device_of(model).type, 2**21) / math.prod(grid) / model.network.memory**0.5)
-    )
+from fnotool.tasks.predictor import Predictor
 
 
 class Errors:
@@ -93,19 +83,13 @@ def _standard_error(error: Tensor, truth: Tensor) -> float | None:
     return float(ratios.std() / math.sqrt(distinct)) if distinct > 1 else None
 
 
-@torch.no_grad()
-def predictions(model: Surrogate, batch: Samples, start: int) -> Iterator[Tensor]:
-    """Frames (B, C, *grid) on the CPU, from the one with index `start` onwards."""
-    device = device_of(model)
-    for frame in model.march(batch.frames[:, :start].to(device), batch.inputs.to(device)):
-        yield frame.cpu()
-
-
 def seconds_per_step(model: Surrogate, samples: Trajectories) -> float:
-    """The time to predict one frame of one sample, in a batch of the usual size: the least of a few steps."""
-    batch = samples.part(slice(batch_size(model, samples.shape[3:])), slice(model.problem.start + 1))
-    moments = [time.perf_counter() for _ in islice(predictions(model, batch, model.problem.start), 6)]
-    return min(later - earlier for earlier, later in pairwise(moments)) / len(batch)
+    """The time to predict one frame of one sample, in a batch of the usual size, over a few steps."""
+    predictor = Predictor(model, samples.shape[3:], steps := min(model.problem.horizon, 4))
+    batch = samples.part(next(predictor.batches(len(samples))), slice(model.problem.start + 1))
+    started = time.perf_counter()
+    list(predictor.frames(batch, model.problem.start))
+    return (time.perf_counter() - started) / steps / len(batch)
 
 
 def describe_protocol(model: Surrogate, start: int, steps: int) -> str:
@@ -128,12 +112,11 @@ def score_fields(model: Surrogate, samples: Trajectories, detailed: bool = False
     errors = [Errors(count, steps, problem.outputs, problem.background) for _ in range(2)]
     metrics, spectra = [FieldMetrics(tuple(grid)) for _ in range(2 * detailed)], Spectra(problem.outputs)
     mean_field = sum(piece.frames[:, 0].sum(0) / count for _, piece in samples.pieces()) if problem.steady else None
-    size = batch_size(model, tuple(grid))
-    for first in range(0, count, size):
-        rows = slice(first, first + size)
+    predictor = Predictor(model, tuple(grid), steps)
+    for rows in predictor.batches(count):
         batch = samples.part(rows, slice(start + steps))
         baseline = mean_field if isinstance(mean_field, Tensor) else batch.frames[:, start - 1]
-        for step, frame in zip(range(steps), predictions(model, batch, start)):
+        for step, frame in enumerate(predictor.frames(batch, start)):
             truth = batch.frames[:, start + step]
             for gathered, guess in zip(errors, (frame, baseline)):
                 gathered.add(rows, step, guess, truth)

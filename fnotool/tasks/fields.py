@@ -12,17 +12,19 @@ import numpy as np
 import torch
 from pydantic import Field, NonNegativeFloat, PositiveInt, model_validator
 from torch import Tensor
+from torch.utils.checkpoint import checkpoint
 
 from fnotool.config.schema import Settings
 from fnotool.datasets.prefetch import Prefetcher
 from fnotool.datasets.symmetries import random_moves
-from fnotool.devices import device_of
+from fnotool.devices import device_of, has_room
+from fnotool.errors import UserError
 from fnotool.layers.symmetry import Move
 from fnotool.metrics import relative_l2
 from fnotool.models.surrogate import Surrogate
 from fnotool.samples import Samples, Trajectories
 from fnotool.tasks.field_scores import score_fields
-from fnotool.tasks.task import Batch, Loss, Step
+from fnotool.tasks.task import Loss, Part, Step
 
 Symmetry = Callable[[Tensor, np.random.Generator], Tensor]
 """Maps the fields (..., *grid) of one solution to those of another, chosen at random."""
@@ -30,9 +32,9 @@ Symmetry = Callable[[Tensor, np.random.Generator], Tensor]
 Picks = tuple[tuple[int, int, int], ...]
 """For each window of a batch: its sample, its first frame and its length."""
 
-# Grid points times steps whose activations are held at once. A larger batch is split, or where that would
-# change its gradient, recomputed step by step.
-_POINT_STEPS = {"cpu": 3 * 2**18}
+# The most grid points in one call of the network, and the most points times steps whose activations are held. A
+# larger batch is split, or where that would change its gradient, recomputed step by step.
+_ROOM, _ROOM_ON_GPU = {"cpu": (2**16, 25 * 2**16)}, (2**23, 2**23)
 _MOVES_UNTIL = 0.8  # Of the budget. The rest is on the data as it is, in case a symmetry holds only nearly.
 
 
@@ -59,6 +61,7 @@ class FieldTaskConfig(Settings):
     background: float | None = None  # A level that swells the truth's norm: also score with it taken off.
     loss: Literal["relative", "standardized"] = "relative"
     stages: tuple[Stage, ...] = ()
+    mixed_precision: bool = False  # bfloat16 outside the transforms. It rounds at 0.4%, so precise models lose.
     symmetries: bool = False  # Those of the equation that generates the data.
     moves: tuple[Move, ...] = ()  # Further ones: each an axis to mirror, or two to exchange.
     average: tuple[Move, ...] = ()  # Outside training, predictions are means over these moves and their products.
@@ -86,10 +89,13 @@ class FieldTask:
         """With `fine`, `train` has a frame for each of the model's substeps."""
         self.model, self.config, self.samples = model, config, len(train)
         self._fine, self._calls = fine, 1 if fine else model.config.substeps  # Of the network, for a frame.
-        self._train, self._validation, self._symmetry = train, validation, symmetry
-        self._prefetcher = None if isinstance(train, Samples) else Prefetcher(self._read)
         if config.loss == "relative":
             train.require_nonzero(model.problem.history if config.stages else model.problem.start)
+        device = device_of(model)
+        if isinstance(train, Samples) and has_room(device, train.frames.nbytes + train.inputs.nbytes):
+            train = replace(train, frames=train.frames.to(device), inputs=train.inputs.to(device))
+        self._train, self._validation, self._symmetry = train, validation, symmetry
+        self._prefetcher = None if isinstance(train, Samples) else Prefetcher(self._read)
 
     def _stage(self, step: Step) -> Stage | None:
         return next((stage for stage in reversed(self.config.stages) if stage.begin <= step.progress), None)
@@ -125,36 +131,41 @@ class FieldTask:
             batch = batch[:, :, *(slice(None, None, stride) for stride in strides)]
         length = picks[0][2]
         count = length * len(problem.outputs)
-        batch = batch.to(device_of(self.model))
+        batch = batch.to(device_of(self.model), non_blocking=True)
         if stage and stage.noise:
             given = batch[:, : problem.history * len(problem.outputs)].unflatten(1, (problem.history, -1))
             # Most samples stay nearly clean and teach precision; the rest teach recovery.
-            sizes = torch.from_numpy(stage.noise * rng.random((len(given), 1, 1, 1)) ** 4).to(given)
-            noise = torch.from_numpy(rng.standard_normal(given.shape, np.float32)).to(given).flatten(3)
-            given += (noise * sizes * self.model.std[: given.shape[2], None]).view(given.shape)
+            sizes = torch.from_numpy(stage.noise * rng.random((len(given), 1, 1, 1)) ** 4).float()
+            noise = torch.from_numpy(rng.standard_normal(given.shape, np.float32)).flatten(3) * sizes
+            given += (noise.to(given, non_blocking=True) * self.model.std[: given.shape[2], None]).view(given.shape)
         return batch[:, :count].unflatten(1, (length, -1)), batch[:, count:]
 
-    def batch(self, step: Step) -> Batch:
+    def batch(self, step: Step) -> list[Part]:
         windows, inputs = self._draw(step)
-        network, history, device = self.model.network, self.model.problem.history, windows.device.type
+        model, history = self.model, self.model.problem.history
         count, steps = len(windows), windows.shape[1] - history
-        fitting = _POINT_STEPS.get(device, 2**23) / (
-            steps * self._calls * math.prod(windows.shape[3:]) * network.memory
-        )
-        if network.batch_statistics or count <= fitting:
-            parts = at_once = 1
-        else:
-            at_once = max(1, min(int(fitting), torch.get_num_threads() if device == "cpu" else 1))
-            parts = min(count, at_once * math.ceil(count / at_once / max(1, int(fitting / at_once))))
-        recompute = steps > 1 and count / parts > 4 * fitting
+        points = math.prod(windows.shape[3:]) * model.network.memory
+        most_points, most_point_steps = _ROOM.get(windows.device.type, _ROOM_ON_GPU)
+        fitting = most_point_steps / (steps * self._calls * points)
+        size = max(1, int(min(fitting, most_points / points)))
+        parts = min(count, step.processes * math.ceil(count / size / step.processes))
+        if model.network.batch_statistics:
+            if step.processes > 1:
+                raise UserError(
+                    f"the model '{model.config.name}' uses its whole batch at once, so it needs one process"
+                )
+            parts = 1
+        recompute = steps > 1 and count / parts > 2 * fitting
 
         def loss(window: Tensor, constants: Tensor) -> Loss:
-            prediction = self.model.unroll(window[:, :history], constants, steps, recompute, self._fine)
-            errors = self._errors(prediction, window[:, history:])
+            call = model.bind(constants, self.config.mixed_precision)
+            call = partial(checkpoint, call, use_reentrant=False) if recompute else call
+            errors = self._errors(
+                model.unroll(window[:, :history], constants, steps, call, self._fine), window[:, history:]
+            )
             return Loss(errors.sum(), errors.numel())
 
-        pieces = zip(windows.tensor_split(parts), inputs.tensor_split(parts))
-        return Batch([partial(loss, *piece) for piece in pieces], at_once)
+        return [partial(loss, *piece) for piece in zip(windows.tensor_split(parts), inputs.tensor_split(parts))]
 
     def _errors(self, prediction: Tensor, truth: Tensor) -> Tensor:
         """(B, T, C, *grid) -> (B, T). `standardized` measures each field in its own standard deviations."""

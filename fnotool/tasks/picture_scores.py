@@ -57,3 +57,9 @@ def round_trip(
 def score_picture(model: DiffFNO | None, picture: Image.Image, scale: float, channels: Channels) -> PictureScore:
     truth, (prediction,) = round_trip([model], picture, scale, channels)
     return compare(prediction, truth, scale, channels)
+
+
+def centre(picture: Image.Image, side: int) -> Image.Image:
+    """The middle of a picture, with at most one pixel more than `side` along each axis."""
+    left, top = (max(size - side, 0) // 2 for size in picture.size)
+    return picture.crop((left, top, picture.width - left, picture.height - top))

@@ -8,7 +8,6 @@ from typing import Annotated, Literal, Self
 
 import numpy as np
 import torch
-from PIL import Image
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 from torch import Tensor
 
@@ -20,8 +19,8 @@ from fnotool.diffusion.time_steps import LOGARITHMIC, T_MIN, adaptive_steps, fit
 from fnotool.formats.picture_pack import StoredPicture
 from fnotool.models.difffno import MEAN, RESIDUAL_STD, DiffFNO, Encoded, Sampling
 from fnotool.resample import whole
-from fnotool.tasks.picture_scores import score_picture
-from fnotool.tasks.task import Batch, Loss, Step
+from fnotool.tasks.picture_scores import centre, score_picture
+from fnotool.tasks.task import Loss, Part, Step
 
 _VALIDATION_SIDE = 512
 _VALIDATION_SCALE = 4
@@ -92,7 +91,7 @@ class SuperResTask:
         high_res = self._patches.draw(count, min(large, self._patches.largest_side), rng)
         low_res = degrade(high_res, small, self.config.jpeg_share, rng)
         device = device_of(self.model)
-        return low_res.to(device) / 255, high_res.to(device) / 255
+        return low_res.to(device, non_blocking=True) / 255, high_res.to(device, non_blocking=True) / 255
 
     def _draw(self, count: int, rng: np.random.Generator) -> tuple[Tensor, Tensor]:
         shares = np.array([scales.share for scales in self.config.scales])
@@ -102,10 +101,10 @@ class SuperResTask:
             return self._pairs(count, patch, math.ceil(patch * scale), rng)
         return self._pairs(count, max(math.floor(patch / scale), 1), patch, rng)
 
-    def batch(self, step: Step) -> Batch:
+    def batch(self, step: Step) -> list[Part]:
         rng, size = step.rng(), self.config.patches_per_scale
         counts = [min(size, step.batch_size - first) for first in range(0, step.batch_size, size)]
-        return Batch([partial(self._loss, count, rng) for count in counts])
+        return [partial(self._loss, *part) for part in zip(counts, rng.spawn(len(counts)))]
 
     def _loss(self, count: int, rng: np.random.Generator) -> Loss:
         model, (low_res, high_res) = self.model, self._draw(count, rng)
@@ -154,7 +153,8 @@ class SuperResTask:
         if not self._validation:
             return None
         scores = [
-            score_picture(self.model, _centre(picture.image()), _VALIDATION_SCALE, "y") for picture in self._validation
+            score_picture(self.model, centre(picture.image(), _VALIDATION_SIDE), _VALIDATION_SCALE, "y")
+            for picture in self._validation
         ]
         return float(10 ** (-np.mean([score.psnr for score in scores]) / 20))
 
@@ -174,8 +174,3 @@ class SuperResTask:
             return float((coarse - fine).norm().nan_to_num(math.inf))
 
         model.omega.copy_(fit_omega(error, model.omega, trials))
-
-
-def _centre(picture: Image.Image) -> Image.Image:
-    left, top = (max(side - _VALIDATION_SIDE, 0) // 2 for side in picture.size)
-    return picture.crop((left, top, picture.width - left, picture.height - top))

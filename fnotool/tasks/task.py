@@ -16,6 +16,7 @@ class Step:
     number: int
     progress: float  # The share of the schedule that has passed.
     batch_size: int
+    processes: int = 1  # That share the batch.
 
     def rng(self) -> np.random.Generator:
         return np.random.default_rng([self.seed, 0, self.number])
@@ -34,11 +35,8 @@ class Loss(NamedTuple):
     terms: int
 
 
-class Batch(NamedTuple):
-    """One update's loss in parts, so that the memory of only `at_once` of them is needed at a time."""
-
-    parts: Sequence[Callable[[], Loss]]
-    at_once: int = 1  # At most the number of CPU threads.
+Part = Callable[[], Loss]
+"""A share of one update's loss. The activations of only one are held at a time."""
 
 
 class Task(Protocol):
@@ -48,8 +46,8 @@ class Task(Protocol):
     def samples(self) -> int:
         """How many make an epoch."""
 
-    def batch(self, step: Step) -> Batch:
-        """What one update learns from."""
+    def batch(self, step: Step) -> Sequence[Part]:
+        """What one update learns from. Every process of a job is given the same parts."""
 
     def validate(self) -> float | None:
         """An error on held-out data, where there is any. Lower is better."""

@@ -1,32 +1,46 @@
-"""The gradient of a batch, from its parts."""
+"""The gradient of a batch, from its parts, which a team shares out."""
 
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 
 import torch
 from torch import Tensor, nn
+from torch.nn.parallel import DistributedDataParallel
 
-from fnotool.tasks.task import Batch, Loss
+from fnotool.tasks.task import Loss, Part
+from fnotool.training.team import Team
 
 
-def accumulate(batch: Batch, parameters: Sequence[nn.Parameter]) -> Iterator[Loss]:
-    """Add each part's gradient to the parameters', in the parts' order, and yield its loss.
+class _Objective(nn.Module):
+    """DistributedDataParallel follows one call of a module, and a part may call the model many times."""
 
-    Parts that run at once share the threads. That beats spreading each small operation over all of them.
-    """
+    def __init__(self, model: nn.Module) -> None:
+        super().__init__()
+        self.model = model
 
-    def differentiate(part: Callable[[], Loss]) -> tuple[Loss, Sequence[Tensor | None]]:
-        total, terms = part()
-        return Loss(total.detach(), terms), torch.autograd.grad(total, parameters, allow_unused=True)
+    def forward(self, part: Part) -> Loss:
+        return part()
 
-    threads = torch.get_num_threads()
-    with ThreadPoolExecutor(batch.at_once, "part", torch.set_num_threads, (threads // batch.at_once,)) as pool:
-        for loss, gradients in (pool.map if batch.at_once > 1 else map)(differentiate, batch.parts):
-            for parameter, gradient in zip(parameters, gradients):
-                if gradient is not None and parameter.grad is not None:
-                    parameter.grad.add_(gradient)
-                elif gradient is not None:
-                    parameter.grad = torch.empty_like(parameter).copy_(gradient)
-            yield loss
-    if batch.at_once > 1:
-        torch.set_num_threads(threads)  # The workers' setting also became the default of new threads.
+
+class Gradients:
+    def __init__(self, model: nn.Module, team: Team) -> None:
+        self._team = team
+        self._shared = None
+        if team.size > 1:
+            self._shared = DistributedDataParallel(_Objective(model), find_unused_parameters=True)
+
+    def accumulate(self, parts: Sequence[Part]) -> Loss:
+        """Add the whole batch's gradient to the parameters'. Gives this member's share of the loss."""
+        team, shared = self._team, self._shared
+        evaluate: Callable[[Part], Loss] = shared or (lambda part: part())
+        own = parts[team.rank :: team.size]
+        totals: list[Tensor] = []
+        terms = 0
+        # A member with no part must still join the others, so it works one out and gives it no weight.
+        for number, part in enumerate(own or parts[:1], start=1):
+            with shared.no_sync() if shared and number < len(own) else nullcontext():
+                loss = evaluate(part)
+                (loss.total * (team.size * bool(own))).backward()  # The team takes a mean, and the loss is a sum.
+            totals.append(loss.total.detach() * bool(own))
+            terms += loss.terms * bool(own)
+        return Loss(torch.stack(totals).sum(), terms)

@@ -9,12 +9,15 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from fnotool.devices import device_of
 from fnotool.errors import UserError
-from fnotool.tasks.task import Step, Task
+from fnotool.tasks.task import Loss, Step, Task
 from fnotool.training.config import TrainConfig
-from fnotool.training.gradients import accumulate
+from fnotool.training.gradients import Gradients
+from fnotool.training.team import ALONE, Team
 
 _VALIDATION_SHARE = 0.04  # Of a budget in minutes: validations past it are skipped.
+_MOST_UNCHECKED = {"cpu": 1}  # Updates. To check a loss, the host must wait for the device.
 
 
 @dataclass(frozen=True)
@@ -44,7 +47,7 @@ class Position:
 
 
 class Trainer:
-    def __init__(self, model: nn.Module, task: Task, config: TrainConfig) -> None:
+    def __init__(self, model: nn.Module, task: Task, config: TrainConfig, team: Team = ALONE) -> None:
         self.model, self.task, self.config = model, task, config
         self._parameters = list(model.parameters())
         self.optimizer = config.build_optimizer(self._parameters)
@@ -52,6 +55,9 @@ class Trainer:
         self.position = Position()
         self._best: dict[str, Tensor] = {}
         self._recent_loss = math.nan
+        self._team, self._gradients = team, Gradients(model, team)
+        self._unchecked: list[Loss] = []
+        self._most_unchecked = _MOST_UNCHECKED.get(device_of(model).type, 50)
 
     @property
     def progress(self) -> float:
@@ -79,7 +85,7 @@ class Trainer:
         started = clock() - position.seconds
         while (before := self.progress) < 1:
             lr = self._update(before)
-            position.seconds = clock() - started
+            position.seconds = self._team.of_leader(clock() - started)
             affordable = self.config.epochs or position.validating <= _VALIDATION_SHARE * position.seconds
             epoch_ends = position.updates % self.updates_per_epoch == 0
             due = epoch_ends if marks == "each-epoch" else int(self.progress * marks) > int(before * marks)
@@ -87,11 +93,12 @@ class Trainer:
             if not (at_mark or epoch_ends):
                 yield None
                 continue
+            self._check()
             loss = self._recent_loss
             position.loss_sum, position.loss_terms = 0.0, 0
             epoch = position.updates / self.updates_per_epoch
             validation = self._validate() if at_mark else None
-            position.validating += clock() - started - position.seconds
+            position.validating += self._team.of_leader(clock() - started - position.seconds)
             yield Record(position.updates, epoch, position.seconds, lr, loss, validation)
 
     def _update(self, progress: float) -> float:
@@ -102,26 +109,44 @@ class Trainer:
         if not self.model.training:
             self.model.train()
         self.optimizer.zero_grad()
-        batch = self.task.batch(Step(config.seed, position.updates, progress, config.batch_size))
-        for loss in accumulate(batch, self._parameters):
-            position.loss_sum += loss.total.item()
-            position.loss_terms += loss.terms
-        norm = nn.utils.clip_grad_norm_(self._parameters, config.clip or math.inf, foreach=True)
-        if not math.isfinite(position.loss_sum + norm.item()):
-            raise UserError(
-                f"training diverged at update {position.updates + 1}: the loss or its gradient is not finite. "
-                f"Try a lower rate than train.lr={config.lr:g}"
-            )
-        self.optimizer.step()
-        self._recent_loss = position.loss_sum / position.loss_terms
+        step = Step(config.seed, position.updates, progress, config.batch_size, self._team.size)
+        total, terms = self._gradients.accumulate(self.task.batch(step))
+        norm = nn.utils.get_total_norm([p.grad for p in self._parameters if p.grad is not None])
+        if config.clip:
+            nn.utils.clip_grads_with_norm_(self._parameters, config.clip, norm)
         position.updates += 1
+        self._unchecked.append(Loss(total + 0 * norm, terms))  # NaN unless the gradient is finite too.
+        if len(self._unchecked) >= self._most_unchecked or position.updates == 1:
+            self._check()
+        self.optimizer.step()
         return lr
+
+    def _check(self) -> None:
+        """Count the losses that have gathered on the device, which must be finite."""
+        if not self._unchecked:
+            return
+        position, (totals, terms) = self.position, zip(*self._unchecked)
+        self._unchecked = []
+        count, *losses = self._team.total(sum(terms), *torch.stack(totals).tolist())
+        for update, loss in enumerate(losses, start=position.updates - len(losses) + 1):
+            if not math.isfinite(loss):
+                raise self._diverged(update)
+            position.loss_sum += loss
+        position.loss_terms += round(count)
+        self._recent_loss = position.loss_sum / position.loss_terms
+
+    def _diverged(self, update: int) -> UserError:
+        return UserError(
+            f"training diverged at update {update}: the loss, its gradient or a weight is not finite. "
+            f"Try a lower rate than train.lr={self.config.lr:g}"
+        )
 
     def _validate(self) -> float | None:
         self.model.eval()
         with torch.no_grad():
-            error = self.task.validate()
-        if error is None or not math.isfinite(error):
+            error = self.task.validate() if self._team.leads else None
+        error = self._team.of_leader(math.nan if error is None else error)
+        if not math.isfinite(error):
             return None
         position = self.position
         position.since_best += 1
@@ -141,7 +166,10 @@ class Trainer:
         self.task.finish(self.position.updates, self.config.seed)
 
     def state(self) -> dict[str, Any]:
-        """All that continuing needs, besides the model's own weights."""
+        """All that continuing needs, besides the model's own weights. A run that has diverged has none."""
+        self._check()
+        if not all(parameter.isfinite().all() for parameter in self._parameters):
+            raise self._diverged(self.position.updates)
         return {
             "position": asdict(self.position),
             "optimizer": self.optimizer.state_dict(),

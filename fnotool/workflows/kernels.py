@@ -13,7 +13,6 @@ from torch import Tensor, nn
 from fnotool.devices import CPU
 from fnotool.errors import UserError
 from fnotool.fields import FieldSet
-from fnotool.layers.fourier_blocks import FourierBlock
 from fnotool.layers.gated_fusion import FusedOperators
 from fnotool.layers.weighted_fourier import WeightedFourierLayer
 from fnotool.models.difffno import DiffFNO
@@ -23,6 +22,7 @@ from fnotool.plots.kernels import KernelRow, OperatorRow, plot_kernels, plot_ope
 from fnotool.progress import Report
 from fnotool.resample import whole
 from fnotool.spectral import fourier_basis
+from fnotool.tasks.picture_scores import centre
 from fnotool.workflows.locate import open_model
 from fnotool.workflows.picture_data import test_pictures
 from fnotool.workflows.rollout import plan
@@ -42,13 +42,13 @@ def _watching(module: nn.Module) -> Iterator[list[tuple[tuple, Tensor]]]:
 def effective_kernels(model: Surrogate, fields: FieldSet, layer: int, channel: int) -> tuple[Tensor, Tensor]:
     """A field of each sample (B, *grid), and the filters (*band, B, C_in) that lead it to one output channel."""
     assert isinstance(model.network, FNO)
-    block, extent = model.network.blocks[layer], plan(model, fields)
-    assert isinstance(block, FourierBlock)
+    network, extent = model.network, plan(model, fields)
     batch = extent.match.read(range(fields.samples), extent.start)
     past = batch.frames[:, : extent.start]
-    with _watching(block) as calls:
+    with _watching(network) as calls:
         next(model.march(past, batch.inputs))
-    spectrum = block.kernel_input(*calls[0][0][:2])
+    block, (x,) = network.layers[layer], calls[0][0]
+    spectrum = block.kernel_input(network.block_input(x, layer), network.bases(x)[layer])
     given = batch.inputs[:, 0] if model.problem.steady else past[:, -1, 0]
     return given, block.kernel.effective_kernel(spectrum)[..., channel]
 
@@ -115,10 +115,7 @@ def _operator_row(title: str, model: DiffFNO, operators: FusedOperators, picture
 
 
 def _draw_upscalers(models: dict[str, DiffFNO], data: Path | None, path: Path) -> None:
-    picture = test_pictures(data)[0][1]() if data else _chart()
-    width, height = (min(side, _PICTURE_SIDE) for side in picture.size)
-    left, top = (picture.width - width) // 2, (picture.height - height) // 2
-    picture = picture.crop((left, top, left + width, top + height))
+    picture = centre(test_pictures(data)[0][1](), _PICTURE_SIDE) if data else _chart()
     rows = [
         _operator_row(f"{name}\n{place}, x{_SCALE}", model, part.operators, picture)
         for name, model in models.items()

@@ -8,15 +8,13 @@ from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import torch
-
 from fnotool import __version__
 from fnotool.files import write_text
 from fnotool.models.surrogate import Surrogate
 from fnotool.plots.curves import curves_figure
 from fnotool.plots.panels import MOST_FIELDS, compare_panels, drawable, render_panels
 from fnotool.samples import Trajectories
-from fnotool.tasks.field_scores import predictions
+from fnotool.tasks.predictor import Predictor
 from fnotool.workflows.compare import Result, Table
 
 if TYPE_CHECKING:
@@ -58,10 +56,9 @@ class Page:
         write_text(path, text.encode(errors="backslashreplace").decode())
 
 
-@torch.no_grad()
 def _draw_sample(model: Surrogate, samples: Trajectories, index: int, steps: int, title: str) -> BytesIO:
     problem, sample, png = model.problem, samples[index : index + 1], BytesIO()
-    frame = next(islice(predictions(model, sample, problem.start), steps - 1, None))
+    frame = next(islice(Predictor(model, sample.shape[3:], steps).frames(sample, problem.start), steps - 1, None))
     predicted, true, inputs = (
         drawable(x[0])[:, None] for x in (frame, sample.frames[:, problem.start + steps - 1], sample.inputs)
     )

@@ -5,8 +5,6 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-from torch import Tensor
-
 from fnotool.datasets.matching import differences, match
 from fnotool.errors import UserError
 from fnotool.fields import FieldSet
@@ -15,7 +13,8 @@ from fnotool.formats import data_files
 from fnotool.models.surrogate import Surrogate
 from fnotool.progress import Note, Progress, Report, silent
 from fnotool.samples import Samples
-from fnotool.tasks.field_scores import Errors, batch_size, describe_protocol, predictions
+from fnotool.tasks.field_scores import Errors, describe_protocol
+from fnotool.tasks.predictor import Predictor
 from fnotool.workflows.field_outputs import PREDICT_OUTPUTS, ROLLOUT_OUTPUTS, Extent, Opener
 
 
@@ -26,7 +25,7 @@ def _openers(model: Surrogate) -> dict[str, Opener]:
 def check_outputs(model: Surrogate, outputs: Sequence[Path], overwrite: bool, inputs: Sequence[Path]) -> None:
     for path in outputs:
         require_suffix(path, _openers(model))
-        check_output(path, overwrite, [file for source in inputs for file in data_files(source)])
+        check_output(path, overwrite, data_files(*inputs))
 
 
 def plan(model: Surrogate, fields: FieldSet, start: int | None = None, steps: int | None = None) -> Extent:
@@ -45,15 +44,6 @@ def plan(model: Surrogate, fields: FieldSet, start: int | None = None, steps: in
     return Extent(problem, matched, fields.samples, start, steps or fields.frames - start or problem.horizon)
 
 
-def require_finite(frame: Tensor, rows: Sequence[int], step: int) -> None:
-    finite = frame.flatten(1).isfinite().all(1)
-    if not finite.all():
-        raise UserError(
-            f"the prediction for sample {rows[int(finite.int().argmin())]} is NaN or infinite at step {step + 1}; "
-            "the model is unstable for this input"
-        )
-
-
 def _cautions(model: Surrogate, batch: Samples, start: int) -> list[str]:
     return model.out_of_range(batch.frames[:, start - model.problem.history : start], batch.inputs)
 
@@ -67,21 +57,20 @@ def run(model: Surrogate, extent: Extent, outputs: Sequence[Path], report: Repor
         text = f"the model is meant for {extent.problem.horizon} steps, and its error may grow quickly past them"
         report(Note(text, warning=True))
     errors = Errors(extent.samples, known, extent.names, extent.problem.background)
-    size, cautioned = batch_size(model, fields.grid), False
+    predictor, cautioned = Predictor(model, fields.grid, steps), False
     with ExitStack() as stack:
         sinks = [stack.enter_context(_openers(model)[path.suffix.lower()](path, extent)) for path in outputs]
-        for first in range(0, extent.samples, size):
-            batch = extent.match.read(range(extent.samples)[first : first + size], start + steps)
+        for rows in predictor.batches(extent.samples):
+            batch = extent.match.read(range(extent.samples)[rows], start + steps)
             for text in () if cautioned else _cautions(model, batch, start):
                 report(Note(text, warning=True))
                 cautioned = True
-            for step, frame in zip(range(steps), predictions(model, batch, start)):
-                require_finite(frame, batch.rows, step)
+            for step, frame in enumerate(predictor.finite_frames(batch, start)):
                 if step < known:
-                    errors.add(slice(first, first + size), step, frame, batch.frames[:, start + step])
+                    errors.add(rows, step, frame, batch.frames[:, start + step])
                 for sink in sinks:
                     sink(batch, step, frame)
-                report(Progress("Predicting", (first + len(batch) * (step + 1) / steps) / extent.samples))
+                report(Progress("Predicting", (rows.start + len(batch) * (step + 1) / steps) / extent.samples))
     if not known:
         return None
     protocol = describe_protocol(model, start, known)

@@ -4,7 +4,7 @@ from torch.nn import functional as F
 from torch.testing import assert_close
 
 from fnotool.layers.fourier_blocks import PaperBlock, ResidualBlock
-from fnotool.layers.spectral_kernels import DynamicKernel, StaticKernel
+from fnotool.layers.spectral_kernels import DynamicKernel, InteractionKernel, StaticKernel
 from fnotool.spectral import fourier_basis
 
 KERNELS = pytest.mark.parametrize(
@@ -14,8 +14,9 @@ KERNELS = pytest.mark.parametrize(
         lambda modes: StaticKernel(4, modes, "corners"),
         lambda modes: DynamicKernel(4, modes, gain=100),
         lambda modes: DynamicKernel(4, modes, gain=1, form="smooth"),
+        lambda modes: InteractionKernel(4, modes),
     ],
-    ids=["symmetric", "corners", "dynamic", "smooth"],
+    ids=["symmetric", "corners", "dynamic", "smooth", "interaction"],
 )
 GRIDS = pytest.mark.parametrize("grid", [(12,), (10, 13), (4, 5), (6, 5, 7)])
 
@@ -27,7 +28,7 @@ def linear(layer, x):
 def assert_same_values_and_gradients(block, plain, grid):
     v = (torch.randn(2, 4, *grid).double() + 3).requires_grad_()
     probe = torch.randn_like(v)
-    fast, slow = block(v, fourier_basis(tuple(v.shape[2:]), block.kernel.modes, v.dtype), block.kernel.bind()), plain(v)
+    fast, slow = block.bind(fourier_basis(tuple(v.shape[2:]), block.kernel.modes, v.dtype))(v), plain(v)
     assert_close(fast, slow)
     assert_close(*(torch.autograd.grad(y, [v, *block.parameters()], probe) for y in (fast, slow)))
 

@@ -60,11 +60,10 @@ def test_inverse_is_the_direct_sum_even_for_a_spectrum_that_is_not_hermitian(kin
 
 @BASES
 @SIZES
-def test_mean_square_obeys_parseval(kind, grid, modes):
+def test_variance_obeys_parseval_for_any_spectrum(kind, grid, modes):
     basis = kind(grid, modes, torch.float64, CPU)
-    spectrum = basis.forward(torch.randn(2, 3, *grid, dtype=torch.float64))
-    spectrum = spectrum * torch.randn_like(spectrum)
-    assert_close(basis.mean_square(spectrum), basis.inverse(spectrum).square().flatten(2).mean(2))
+    spectrum = torch.randn(*basis.band, 2, 3, dtype=torch.complex128)
+    assert_close(basis.variance(spectrum), basis.inverse(spectrum).flatten(2).var(2, correction=0))
 
 
 @BASES

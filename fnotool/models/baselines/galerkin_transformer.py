@@ -51,7 +51,7 @@ class _SpectralLayer(nn.Module):
         self.kernel, self.skip = StaticKernel(width, modes, "corners"), Pointwise(width, width)
 
     def forward(self, v: Tensor) -> Tensor:
-        return F.silu(self.skip(v, onto=self.kernel(v)))
+        return F.silu(self.skip(v) + self.kernel(v))
 
 
 class GalerkinTransformer(Network):

@@ -1,0 +1,1 @@
+"""Measurements behind the docs. They are not shipped."""

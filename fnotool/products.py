@@ -1,0 +1,50 @@
+"""Matrix products by the faster of the two libraries in PyTorch's CPU builds.
+
+PyTorch multiplies float32 matrices with MKL, which leaves the wide registers of AMD's processors unused. oneDNN uses
+them, and is about twice as fast there once a product is large enough to pay for the call.
+"""
+
+from functools import cache
+from typing import Any
+
+import torch
+from torch import Tensor
+
+_FEWEST_MULTIPLICATIONS = 3 * 10**6
+
+
+@cache
+def _suits_the_processor() -> bool:
+    facts = torch.cpu.get_capabilities()
+    return torch.backends.mkldnn.is_available() and "AMD" in facts["cpu_name"] and bool(facts.get("avx512_f"))
+
+
+def runs_eagerly_on_cpu(x: Tensor) -> bool:
+    """Whether a hand-tuned path may stand in for the plain formula, which tracing, `torch.func` and autocast need."""
+    transformed = torch.compiler.is_compiling() or torch._C._are_functorch_transforms_active()
+    return x.is_cpu and not (transformed or torch.is_autocast_enabled("cpu"))
+
+
+def _by_onednn(a: Tensor, b: Tensor) -> Tensor:
+    return torch.ops.mkldnn._linear_pointwise.default(a, b.T, None, "none", [], "")
+
+
+class _Product(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, a: Tensor, b: Tensor) -> Tensor:
+        for_a, for_b = ctx.needs_input_grad
+        ctx.save_for_backward(a if for_b else None, b if for_a else None)
+        return _by_onednn(a, b)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, Tensor | None]:
+        a, b = ctx.saved_tensors
+        return None if b is None else product(gradient, b.T), None if a is None else product(a.T, gradient)
+
+
+def product(a: Tensor, b: Tensor) -> Tensor:
+    """`a @ b` for two matrices. It is fastest where the rows of `a` are contiguous."""
+    tuned = runs_eagerly_on_cpu(a) and a.dtype == torch.float32 and a.numel() * b.shape[1] >= _FEWEST_MULTIPLICATIONS
+    if not (tuned and _suits_the_processor()):
+        return torch.mm(a, b)
+    return _Product.apply(a, b) if torch.is_grad_enabled() else _by_onednn(a, b)
