@@ -9,7 +9,7 @@ demo: .venv/product
 	$(BIN)/fnotool rollout navier-stokes -o demo/output/navier-stokes.h5 -o demo/output/navier-stokes.gif --overwrite
 
 test: .venv/dev
-	$(BIN)/pytest -q
+	OMP_NUM_THREADS=1 $(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadfile
 
 lint: .venv/dev
 	$(BIN)/ruff check .
@@ -18,8 +18,8 @@ lint: .venv/dev
 	$(BIN)/lint-imports
 
 bench: .venv/bench
-	$(BIN)/python benchmarks/paper_update.py
-	$(BIN)/python benchmarks/upscale.py
+	$(BIN)/python -m benchmarks
+	$(BIN)/python -m benchmarks.scaling
 
 .venv/product: pyproject.toml
 	$(PYTHON) -m venv .venv

@@ -4,18 +4,14 @@ python -m benchmarks [--rounds 3] [PATTERN]
 """
 
 import argparse
-import contextlib
-import os
 import re
-import tempfile
-from pathlib import Path
 
 import torch
 
-from benchmarks import networks
-from benchmarks.harness import compare
+from benchmarks import data, networks, pictures
+from benchmarks.harness import compare, in_scratch_folder
 
-ROWS = [*networks.ROWS]
+ROWS = [*networks.ROWS, *pictures.ROWS, *data.ROWS]
 
 
 def main() -> None:
@@ -27,8 +23,7 @@ def main() -> None:
         f"torch {torch.__version__}, {torch.get_num_threads()} threads, median (least to most) of {arguments.rounds}\n"
     )
     print("| Work | fnotool | Beside | Its time | Ratio | MiB | Its MiB |\n|---|---|---|---|---|---|---|")
-    os.environ["PYTHONPATH"] = str(Path(__file__).parents[1])
-    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+    with in_scratch_folder():
         for row in ROWS:
             if re.search(arguments.pattern, row.name):
                 print(compare(row, arguments.rounds), flush=True)

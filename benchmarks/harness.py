@@ -5,12 +5,14 @@ import resource
 import statistics
 import subprocess
 import sys
+import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, chdir, contextmanager
 from dataclasses import dataclass, field
 from multiprocessing import get_context
+from pathlib import Path
 
 Job = Callable[[], object]
 """One that times a part of the work and scales it up returns `Seconds`."""
@@ -89,6 +91,13 @@ def process() -> ProcessPoolExecutor:
     context = get_context("forkserver")
     context.set_forkserver_preload(["torch"])
     return ProcessPoolExecutor(1, context)
+
+
+@contextmanager
+def in_scratch_folder() -> Iterator[None]:
+    os.environ["PYTHONPATH"] = str(Path(__file__).parents[1])
+    with tempfile.TemporaryDirectory() as folder, chdir(folder):
+        yield
 
 
 def measure(setups: list[Setup], rounds: int, warm_up: bool = True) -> list[Timings]:

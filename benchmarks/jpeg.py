@@ -1,6 +1,6 @@
 """The bundled upscaler beside bicubic on inputs that have been saved as JPEG: PSNR on RGB, in dB.
 
-python benchmarks/jpeg.py FOLDER
+python -m benchmarks.jpeg FOLDER
 """
 
 import argparse

@@ -11,7 +11,8 @@ from torch import Tensor
 import fnotool
 from benchmarks.cases import CASES, PAPER, Case
 from benchmarks.harness import Job, Row, command
-from fnotool.config.presets import Tree, to_yaml
+from fnotool.config.presets import Tree
+from fnotool.config.yaml_text import to_yaml
 from fnotool.fields import FieldSet, LazyArray
 from fnotool.models.surrogate import Surrogate
 from fnotool.progress import silent

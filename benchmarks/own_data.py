@@ -1,6 +1,6 @@
 """Fit `auto` to four problems that it has no preset for, and score it on trajectories that it has not seen.
 
-python benchmarks/own_data.py [--minutes 3] [--problem NAME]... [-- OPTIONS FOR TRAIN]
+python -m benchmarks.own_data [--minutes 3] [--problem NAME]... [-- OPTIONS FOR TRAIN]
 """
 
 import argparse

@@ -2,7 +2,7 @@
 
 It can be stopped and started again.
 
-    python benchmarks/paper_table.py FOLDER [--jobs N]
+    python -m benchmarks.paper_table FOLDER [--jobs N]
 """
 
 import argparse

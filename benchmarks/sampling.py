@@ -1,6 +1,6 @@
 """What sampling does at x4: how close eight steps come to a fine solution, and how their detail compares.
 
-python benchmarks/sampling.py FOLDER [--model MODEL]
+python -m benchmarks.sampling FOLDER [--model MODEL]
 """
 
 import argparse

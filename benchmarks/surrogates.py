@@ -1,14 +1,15 @@
 """The measurements behind docs/surrogates.md, each on one thread and on fresh solver runs.
 
-python benchmarks/surrogates.py curve -o curve.png   # error against training minutes, beside neuraloperator
-python benchmarks/surrogates.py ingredients          # each variant of the preset navier-stokes
-python benchmarks/surrogates.py solver               # each bundled surrogate beside the solver
+python -m benchmarks.surrogates curve -o curve.png   # error against training minutes, beside neuraloperator
+python -m benchmarks.surrogates ingredients          # each variant of the preset navier-stokes
+python -m benchmarks.surrogates solver               # each bundled surrogate beside the solver
 """
 
 import argparse
 import tempfile
 import time
 from collections.abc import Callable, Iterator
+from functools import partial
 from itertools import count
 from pathlib import Path
 
@@ -18,7 +19,7 @@ from torch import Tensor
 
 import fnotool
 from fnotool.config.presets import read_variants
-from fnotool.devices import CPU
+from fnotool.devices import CPU, tune_process
 from fnotool.metrics import relative_l2
 from fnotool.pdes.pde import PDE, Stream
 from fnotool.progress import silent
@@ -129,7 +130,12 @@ def solver(name: str) -> None:
     problem = model.problem
     past, truth = samples.frames.split([problem.start, problem.horizon], dim=1)
     print(name)
-    timed("surrogate", lambda: model.unroll(past, samples.inputs, problem.horizon), truth)
+    predict = (
+        partial(fnotool.predict, model, samples.inputs)
+        if problem.steady
+        else partial(fnotool.rollout, model, past, problem.horizon)
+    )
+    timed("surrogate", predict, truth)
     given = samples.inputs[:, 0] if problem.steady else past[:, -1, 0]
     if name == "shallow-water":
         rngs = (np.random.default_rng([row, Stream.FRESH, SEED]) for row in range(len(samples)))
@@ -150,7 +156,7 @@ def main() -> None:
     parser.add_argument("-o", "--output", type=Path, default=Path("curve.png"))
     arguments = parser.parse_args()
     torch.set_num_threads(1)
-    torch.set_flush_denormal(True)
+    tune_process()
     if arguments.job == "curve":
         curve(arguments.output)
     elif arguments.job == "ingredients":

@@ -3,9 +3,10 @@
 import json
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import torch
+from pydantic import BaseModel, Field, model_validator
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 from torch import Tensor
@@ -16,8 +17,12 @@ from fnotool.errors import UserError, require_version
 from fnotool.fields import Problem
 from fnotool.files import atomic
 from fnotool.models import Model, ModelConfig, build_model
+from fnotool.models.allowance import Allowance
+from fnotool.models.network import NetworkConfig
 
 FORMAT_VERSION = 1
+MOST_BYTES, MOST_CARD_BYTES = 2**36, 2**22
+_READ_FROM_CONFIG = {"about": {"summary", "credits", "quoted"}, "data": set(), "task": set(), "train": {"seed"}}
 
 
 class Run(Settings):
@@ -34,6 +39,25 @@ class Run(Settings):
     hardware: str
 
 
+class _Row(BaseModel):
+    model: str = ""
+    protocol: str
+    fields: dict[str, dict[str, float | None]] = {}
+
+
+class _Score(_Row):
+    """What a stored result must have to be shown."""
+
+    data: str
+    baseline: _Row
+
+
+class _Resumable(BaseModel):
+    trainer: dict[str, Any]
+    progress: float
+    overrides: dict[str, Any]
+
+
 class Card(Settings):
     """A checkpoint's header: all that loading it needs, and where it came from."""
 
@@ -42,9 +66,20 @@ class Card(Settings):
     model: ModelConfig
     problem: Problem | None
     config: dict[str, Any]  # The whole resolved preset.
-    runs: tuple[Run, ...] = ()
+    runs: tuple[Run, ...] = Field(min_length=1)
     validation: float | None = None
     scores: tuple[dict[str, Any], ...] = ()
+
+    @model_validator(mode="after")
+    def _complete(self) -> Self:
+        if isinstance(self.model, NetworkConfig) != bool(self.problem):
+            raise ValueError("a surrogate, and only a surrogate, has a problem")
+        for section, keys in _READ_FROM_CONFIG.items():
+            if not (isinstance(values := self.config.get(section), dict) and keys <= values.keys()):
+                raise ValueError(f"config.{section} is incomplete")
+        for score in self.scores:
+            _Score.model_validate(score)
+        return self
 
 
 @dataclass(frozen=True)
@@ -72,6 +107,8 @@ def _unpack(text: str, tensors: dict[str, Tensor]) -> Any:
         if "$tensor" not in node:
             return node
         tensor = tensors.pop(node["$tensor"])
+        if sum((size - 1) * stride for size, stride in zip(tensor.shape, node["strides"])) > 2 * tensor.numel():
+            raise ValueError(f"{node['$tensor']} has strides that do not fit it")
         return torch.empty_strided(tensor.shape, node["strides"], dtype=tensor.dtype).copy_(tensor)
 
     return json.loads(text, object_hook=revive)
@@ -87,21 +124,32 @@ def save_checkpoint(path: Path, weights: dict[str, Tensor], card: Card, state: d
         scratch.write_bytes(save({name: x.detach().cpu().contiguous() for name, x in tensors.items()}, metadata))
 
 
+def _read(path: Path) -> tuple[dict[str, str], dict[str, Tensor]]:
+    if path.stat().st_size > MOST_BYTES:
+        raise UserError(f"{path} is past the limit of {MOST_BYTES // 2**30} GiB for a model file")
+    with safe_open(path, "pt") as file:
+        metadata = file.metadata() or {}
+        if "fnotool" not in metadata:
+            raise UserError(f"{path} is a safetensors file, but fnotool did not write it")
+        if len(metadata["fnotool"]) > MOST_CARD_BYTES:
+            raise UserError(f"{path} has a header past the limit of {MOST_CARD_BYTES // 2**20} MiB")
+        return metadata, {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118 (not a dict)
+
+
 def load_checkpoint(path: Path) -> Checkpoint:
     """The model comes on the CPU, in evaluation mode."""
     try:
-        with safe_open(path, "pt") as file:
-            metadata = file.metadata() or {}
-            if "fnotool" not in metadata:
-                raise UserError(f"{path} is a safetensors file, but fnotool did not write it")
-            tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118 (not a dict)
+        metadata, tensors = _read(path)
         header = json.loads(metadata["fnotool"])
         require_version(path, header["format_version"], FORMAT_VERSION)
         card = parse(Card, header, path)
-        state = _unpack(metadata["state"], tensors) if "state" in metadata else None
-        with torch.random.fork_rng(devices=[]):  # Loading a model must not disturb the caller's random numbers.
+        state = dict(parse(_Resumable, _unpack(metadata["state"], tensors), path)) if "state" in metadata else None
+        allowed = 2 * sum(tensor.numel() for tensor in tensors.values()) + 2**20  # Some tensors serve to make others.
+        with Allowance(allowed, f"{path} is damaged: its header describes a larger model than the file holds"):
             model = build_model(card.model, card.problem)
         model.load_state_dict(tensors)
-    except (SafetensorError, ValueError, KeyError, TypeError, RuntimeError) as error:
-        raise UserError(f"{path} is damaged or is not a model file ({error})") from None
+        for name in (name for name, tensor in tensors.items() if not tensor.sum().isfinite()):
+            raise ValueError(f"{name} holds NaN or infinity")
+    except (SafetensorError, ValueError, KeyError, TypeError, RuntimeError, OverflowError) as error:
+        raise UserError(f"{path} is damaged or is not a model file ({error!s:.500})") from None
     return Checkpoint(model.eval(), card, state)

@@ -4,11 +4,13 @@ import hashlib
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import combinations
+from typing import Self
 
 import numpy as np
 import torch
 from numpy.typing import ArrayLike
-from pydantic import NonNegativeInt, PositiveInt
+from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 from torch import Tensor
 
 from fnotool.config.schema import Settings
@@ -16,6 +18,12 @@ from fnotool.errors import UserError
 
 MOST_POINTS = 2**27
 """Of a grid: 512 a side in three dimensions."""
+
+MOST_ALONG, MOST_FIELDS, MOST_VALUES = 2**24, 4096, 2**43
+"""Of a data set: samples, or frames of one; fields; and numbers in all."""
+
+MOST_BYTES_WHOLE = 2**35
+"""Of data that cannot be read in parts."""
 
 _VALUES_PER_READ, _VALUES_PER_SCATTERED_READ = 2**24, 2**26
 _FRAMES_HASHED = 3
@@ -50,6 +58,19 @@ def describe_grid(grid: Sequence[int]) -> str:
     return "x".join(str(size) for size in grid)
 
 
+def require_size(source: object, samples: int, frames: int, fields: int, grid: Sequence[int]) -> None:
+    limits = {
+        "samples": (samples, MOST_ALONG),
+        "frames": (frames, MOST_ALONG),
+        "fields": (fields, MOST_FIELDS),
+        f"points on the grid {describe_grid(grid)}": (math.prod(grid), MOST_POINTS),
+        "values": (samples * frames * fields * math.prod(grid), MOST_VALUES),
+    }
+    for name, (count, most) in limits.items():
+        if count > most:
+            raise UserError(f"{source}: {count:,} {name} are past the limit of {most:,}")
+
+
 @dataclass(frozen=True)
 class FieldSet:
     """Named scalar fields on one grid of 1 to 3 axes. What a file does not state is None."""
@@ -76,10 +97,7 @@ class FieldSet:
             raise UserError(f"{self.source}: the fields do not share their samples, frames and grid: {shapes}")
         if not 1 <= len(self.grid) <= 3 or any(0 in shape for shape in shapes.values()):
             raise UserError(f"{self.source}: fields need at least one sample and 1 to 3 grid axes, not {shapes}")
-        if math.prod(self.grid) > MOST_POINTS:
-            raise UserError(
-                f"{self.source}: the grid {describe_grid(self.grid)} is past the limit of {MOST_POINTS:,} points"
-            )
+        require_size(self.source, self.samples, self.frames, len(shapes), self.grid)
 
     @property
     def _shape(self) -> tuple[int, ...]:
@@ -217,11 +235,11 @@ class Problem(Settings):
     """What a surrogate maps to what. A steady problem is one step with no history."""
 
     inputs: tuple[str, ...]  # Fields that are constant in time.
-    outputs: tuple[str, ...]
+    outputs: tuple[str, ...] = Field(min_length=1)
     history: NonNegativeInt
     start: NonNegativeInt  # The first frame that is predicted when scoring.
     horizon: PositiveInt
-    grid: tuple[PositiveInt, ...]
+    grid: tuple[PositiveInt, ...] = Field(min_length=1, max_length=3)
     periodic: tuple[bool, ...]
     background: float | None = None
     average: tuple[tuple[int, ...], ...] = ()  # Predictions are means over these moves and their products.
@@ -229,6 +247,15 @@ class Problem(Settings):
     time_step: float | None = None
     spacing: tuple[float, ...] | None = None  # Of the grid, where the data gave coordinates.
     parameters: dict[str, float] = {}  # noqa: RUF012 (pydantic copies defaults)
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        require_size("the problem", 1, self.start + self.horizon, len(self.inputs + self.outputs), self.grid)
+        moves = {axes for count in (1, 2) for axes in combinations(range(len(self.grid)), count)}
+        known = set(self.average) <= moves and len(self.average) <= len(moves)
+        if not (known and len(self.periodic) == len(self.grid) and self.history <= self.start):
+            raise ValueError("its grid, periodic axes, moves, history and start do not fit each other")
+        return self
 
     @property
     def steady(self) -> bool:

@@ -1,5 +1,6 @@
 """Writing files so that nothing is lost and no half-written file looks finished."""
 
+import hashlib
 import os
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
@@ -38,16 +39,37 @@ def move_into_place(scratch: Path, path: Path) -> None:
     scratch.replace(path)
 
 
+def scratch_beside(path: Path, mark: str = "") -> Path:
+    """A hidden name that belongs to `path`, and is short however long that is."""
+    return path.with_name(f".fnotool-{hashlib.sha256(os.fsencode(path.name)).hexdigest()[:16]}{mark}.partial")
+
+
+def remove_scratch(path: Path) -> None:
+    """What a killed process left of its `atomic` writes to `path`."""
+    for scratch in path.parent.glob(scratch_beside(path, "-*").name):
+        scratch.unlink()
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Name the file in a fault such as a full disk."""
+    try:
+        yield
+    except OSError as error:
+        raise UserError(f"cannot write {path}: {os.strerror(error.errno) if error.errno else error}") from None
+
+
 @contextmanager
 def atomic(path: Path) -> Iterator[Path]:
     """Give a scratch path that becomes `path` if the block succeeds, and is removed if it fails."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    scratch = path.with_name(f".fnotool-{uuid4().hex}.partial")
-    try:
-        yield scratch
-        move_into_place(scratch, path)
-    finally:
-        scratch.unlink(missing_ok=True)
+    scratch = scratch_beside(path, f"-{uuid4().hex}")
+    with writing(path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            yield scratch
+            move_into_place(scratch, path)
+        finally:
+            scratch.unlink(missing_ok=True)
 
 
 def write_text(path: Path, text: str) -> None:

@@ -8,6 +8,9 @@ import torch
 from PIL import Image
 
 from fnotool.cli.app import main
+from fnotool.fields import Problem
+from fnotool.models.fno import FNOConfig
+from fnotool.models.surrogate import Surrogate
 
 ROOT = Path(__file__).parents[1]
 
@@ -64,6 +67,25 @@ def cli(capsys):
         return result
 
     return run
+
+
+@pytest.fixture
+def surrogate(randomise):
+    """Builds a small FNO with two evolving fields and a constant one, and no weight at zero."""
+
+    def build(grid=(12, 10), periodic=True, history=2, **settings):
+        problem = Problem(
+            inputs=("k",),
+            outputs=("u", "v"),
+            history=history,
+            start=history,
+            horizon=3,
+            grid=grid,
+            periodic=(periodic,) * len(grid),
+        )
+        return randomise(Surrogate(FNOConfig(**{"width": 4, "modes": 3, "depth": 2} | settings), problem))
+
+    return build
 
 
 @pytest.fixture

@@ -40,6 +40,6 @@ def test_a_failed_write_leaves_the_old_file_and_nothing_else(monkeypatch):
         raise OSError("No space left on device")
 
     monkeypatch.setattr("os.fsync", full_disk)
-    with pytest.raises(OSError, match="No space"):
+    with pytest.raises(UserError, match=r"cannot write model\.safetensors: No space"):
         save_checkpoint(path, checkpoint.model.state_dict(), checkpoint.card)
     assert list(Path().iterdir()) == [path] and path.read_bytes() == b"old"

@@ -1,13 +1,14 @@
 """The `fnotool` command."""
 
 import io
+import re
 import sys
 from typing import Annotated
 
 import typer
 
 from fnotool import __version__
-from fnotool.cli import data, evaluate, info, kernels, options, presets, rollout, train, upscale
+from fnotool.cli import data, evaluate, export, info, kernels, options, presets, rollout, train, upscale
 from fnotool.cli.display import note
 from fnotool.errors import UsageError, UserError
 
@@ -23,6 +24,7 @@ app.command()(upscale.upscale)
 app.command()(rollout.rollout)
 app.command()(rollout.predict)
 app.command()(kernels.kernels)
+app.command()(export.export)
 app.command()(presets.presets)
 app.command()(info.info)
 app.add_typer(data.app, name="data")
@@ -53,3 +55,8 @@ def main(arguments: list[str] | None = None) -> None:
     except (UserError, OSError) as error:
         note(f"Error: {error}", "red")
         sys.exit(2 if isinstance(error, UsageError) else 1)
+    except (MemoryError, RuntimeError) as error:
+        if not (isinstance(error, MemoryError) or re.search("out of memory|can't allocate memory", str(error))):
+            raise
+        note("Error: the memory ran out; try a smaller model, batch, grid or --tile", "red")
+        sys.exit(1)

@@ -2,11 +2,15 @@
 
 import gc
 import os
+import re
+from collections.abc import Collection
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
+
+from fnotool.errors import UsageError
 
 if TYPE_CHECKING:
     import torch
@@ -48,6 +52,14 @@ Uniform = Annotated[bool, typer.Option("--uniform", help="Space --steps evenly i
 Tolerance = Annotated[
     float | None, typer.Option("--tolerance", help="Sample with as many steps as keep each one's error under this.")
 ]
+
+
+def sides(text: str, counts: Collection[int], usage: str) -> tuple[int, ...]:
+    """`1920x1080` as (1920, 1080)."""
+    parts = text.lower().split("x")
+    if len(parts) not in counts or not all(re.fullmatch(r"0*[1-9][0-9]{0,8}", part) for part in parts):
+        raise UsageError(f"{usage}, not '{text}'")
+    return tuple(int(part.lstrip("0")) for part in parts)
 
 
 def sampling(steps: int | None, uniform: bool, tolerance: float | None, seed: int) -> "Sampling":

@@ -2,7 +2,7 @@
 
 import shlex
 import signal
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from threading import Event
@@ -13,13 +13,13 @@ import typer
 from fnotool.cli import options
 from fnotool.cli.display import note, print_json, reporting, say
 from fnotool.cli.scores import print_scores
-from fnotool.config.presets import Tree, merge, parse_overrides, to_yaml
+from fnotool.config.presets import Tree, merge, parse_overrides
+from fnotool.config.yaml_text import to_yaml
 from fnotool.errors import UsageError
-from fnotool.progress import Note, Progress, Report
 
 
 @contextmanager
-def _stop_on_signals(report: Report) -> Iterator[tuple[Report, Event]]:
+def _stop_on_signals() -> Iterator[Callable[[], bool]]:
     """Once training has begun, Ctrl-C and SIGTERM let the update finish and be saved. A second one is at once."""
     stop = Event()
     usual = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)}
@@ -32,14 +32,14 @@ def _stop_on_signals(report: Report) -> Iterator[tuple[Report, Event]]:
         stop.set()
         restore()
 
-    def watch(event: Progress | Note) -> None:
-        if isinstance(event, Progress) and event.label == "Training" and not stop.is_set():
+    def asked() -> bool:
+        if not stop.is_set():
             for number in usual:
                 signal.signal(number, ask_to_stop)
-        report(event)
+        return stop.is_set()
 
     try:
-        yield watch, stop
+        yield asked
     finally:
         restore()
 
@@ -93,10 +93,12 @@ def train(
             say(f"{to_yaml(config.plain())}# {parameters:,} parameters")
         return
 
-    with reporting() as shown, _stop_on_signals(shown) as (report, stop):
+    with reporting() as report, _stop_on_signals() as stop:
         outcome = workflow.train(
             workflow.Request(preset, overrides, output, init, resume, overwrite, where, tensorboard), report, stop
         )
+    if outcome is None:
+        return
     folder, card = outcome.folder, outcome.card
     if not outcome.finished:
         command = shlex.join(["fnotool", "train", preset, "-o", str(folder.path), "--resume"])

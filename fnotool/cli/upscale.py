@@ -1,6 +1,5 @@
 """`fnotool upscale`."""
 
-import re
 from functools import partial
 from pathlib import Path
 from typing import Annotated
@@ -11,13 +10,6 @@ from fnotool.cli import options
 from fnotool.cli.display import note, reporting, say
 from fnotool.errors import UsageError, UserError
 from fnotool.progress import Progress
-
-
-def _sides(size: str) -> tuple[int, int]:
-    found = re.fullmatch(r"(\d{1,9})x(\d{1,9})", size.lower())
-    if not found:
-        raise UsageError(f"--size takes WIDTHxHEIGHT, as in 1920x1080, not '{size}'")
-    return int(found[1]), int(found[2])
 
 
 def upscale(
@@ -50,10 +42,10 @@ def upscale(
     """Enlarge pictures by any factor."""
     if sum(value is not None for value in (scale, size, width, height)) != 1:
         raise UsageError("give one of --scale, --size, --width and --height, as in --scale 3.2")
-    if tile != "auto" and not tile.isdecimal():
+    if tile != "auto" and not (tile.isdecimal() and len(tile) < 10):
         raise UsageError(f"--tile takes auto or a number of pixels, not '{tile}'")
     if size is not None:
-        width, height = _sides(size)
+        width, height = options.sides(size, [2], "--size takes WIDTHxHEIGHT, as in 1920x1080")
     where = options.start_torch(context, device, threads)
 
     from fnotool.models.super_resolve import Method

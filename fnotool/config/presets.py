@@ -1,13 +1,13 @@
 """Finding, reading and overriding YAML presets. Gives plain dicts, and needs no torch."""
 
 import re
-from collections.abc import Iterable
-from functools import reduce
+from collections.abc import Iterable, Iterator
+from functools import lru_cache, reduce
+from itertools import count
 from pathlib import Path
 from typing import Any
 
-import yaml
-
+from fnotool.config.yaml_text import DEEPEST, MOST_BYTES, load_yaml
 from fnotool.errors import UsageError, UserError, unknown
 
 Tree = dict[str, Any]
@@ -16,18 +16,8 @@ _PACKAGE = Path(__file__).parents[1]
 # A wheel carries the presets inside the package; a checkout keeps them beside it.
 FOLDER = _PACKAGE / "presets" if (_PACKAGE / "presets").is_dir() else _PACKAGE.parent / "presets"
 _BUDGETS = {"epochs", "minutes"}
-
-
-class _Loader(yaml.SafeLoader):
-    """Refuses a repeated key, where PyYAML would keep the last."""
-
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict:
-        seen = set()
-        for key, _ in node.value:
-            if str(key.value) in seen:
-                raise yaml.MarkedYAMLError(problem=f"key '{key.value}' is repeated", problem_mark=key.start_mark)
-            seen.add(str(key.value))
-        return super().construct_mapping(node, deep)
+MOST_PARTS = 100
+"""Files and variants that go into one preset."""
 
 
 def preset_names() -> list[str]:
@@ -46,40 +36,51 @@ def _find(name: str, beside: Path) -> Path:
 
 def read_preset(name: str) -> Tree:
     """The settings of a bundled preset or a YAML file. `NAME+A+B` applies its variants A and B, in that order."""
-    tree = _read(name, Path(), ())
-    tree.pop("variants", None)
-    return tree
+    return {key: value for key, value in _read(name, Path(), (), count(1)).items() if key != "variants"}
 
 
 def read_variants(name: str) -> dict[str, Tree]:
-    return _read(name, Path(), ()).get("variants", {})
+    return _read(name, Path(), (), count(1)).get("variants", {})
 
 
-def _read(name: str, beside: Path, children: tuple[Path, ...]) -> Tree:
+def _read(name: str, beside: Path, children: tuple[Path, ...], parts: Iterator[int]) -> Tree:
     """Merged over the presets that it `extends`, whose variants it inherits."""
+    if next(parts) > MOST_PARTS:
+        raise UserError(f"the preset is past the limit of {MOST_PARTS} inherited files and variants")
     if (found := re.fullmatch(r"(.+)\+([\w-]+)", name)) and not (beside / name).is_file():
-        tree = _read(found[1], beside, children)
+        tree = _read(found[1], beside, children, parts)
         variants = tree.get("variants", {})
         if found[2] not in variants:
             raise UserError(f"preset {found[1]}: {unknown('variant', found[2], variants)}")
-        return merge(tree, variants[found[2]])
+        return _checked(merge(tree, variants[found[2]]), name)
     path = _find(name, beside)
-    if path.resolve() in children:
+    real = path.resolve()
+    if real in children:
         raise UserError(f"{path} extends itself")
-    try:
-        with path.open("rb") as stream:
-            tree = yaml.load(stream, _Loader)
-    except yaml.YAMLError as error:
-        raise UserError(f"{path} is not valid YAML: {error}") from None
-    if not isinstance(tree, dict):
-        raise UserError(f"{path} is not a preset: it should hold sections such as `model:` and `train:`")
-    variants = tree.get("variants", {})
-    if not (isinstance(variants, dict) and all(isinstance(changes, dict) for changes in variants.values())):
-        raise UserError(f"{path}: `variants` must give each name its sections, such as `model:`")
+    with path.open("rb") as file:
+        tree = dict(_parsed(file.read(MOST_BYTES + 1), path.name))
     extends = tree.pop("extends", [])
     names = extends if isinstance(extends, list) else [extends]
-    parents = [_read(str(parent), path.parent, (*children, path.resolve())) for parent in names]
+    parents = [_read(str(parent), path.parent, (*children, real), parts) for parent in names]
     return reduce(merge, [*parents, tree], {})
+
+
+@lru_cache(maxsize=MOST_PARTS)
+def _parsed(text: bytes, name: str) -> Tree:
+    """Presets share their parts, so callers must leave the result as it is."""
+    try:
+        return _checked(load_yaml(text, name), name)
+    except ValueError as error:
+        raise UserError(f"{name} cannot be read as YAML: {error}") from None
+
+
+def _checked(tree: Any, name: str) -> Tree:
+    if not isinstance(tree, dict):
+        raise UserError(f"{name} is not a preset: it should hold sections such as `model:` and `train:`")
+    variants = tree.get("variants", {})
+    if not (isinstance(variants, dict) and all(isinstance(changes, dict) for changes in variants.values())):
+        raise UserError(f"{name}: `variants` must give each name its sections, such as `model:`")
+    return tree
 
 
 def merge(base: Tree, changes: Tree) -> Tree:
@@ -100,9 +101,11 @@ def parse_overrides(assignments: Iterable[str]) -> Tree:
         if not (keys and equals):
             raise UsageError(f"--set takes KEY=VALUE, as in train.lr=1e-3, not '{assignment}'")
         try:
-            value = yaml.load(text, _Loader)
-        except yaml.YAMLError as error:
-            raise UsageError(f"--set {assignment}: the value is not valid YAML: {error}") from None
+            value = load_yaml(text.encode(), "the value")
+        except ValueError as error:
+            raise UsageError(f"--set {keys}: the value cannot be read as YAML: {error}") from None
+        if keys.count(".") >= DEEPEST:
+            raise UsageError(f"--set {keys:.60}: the key is nested past the limit of {DEEPEST} levels")
         for key in reversed(keys.strip().split(".")):
             value = {key: value}
         tree = merge(tree, value)
@@ -115,7 +118,3 @@ def flatten(tree: Tree, prefix: str = "") -> Tree:
     for key, value in tree.items():
         leaves |= flatten(value, f"{prefix}{key}.") if isinstance(value, dict) else {f"{prefix}{key}": value}
     return leaves
-
-
-def to_yaml(tree: Tree) -> str:
-    return yaml.safe_dump(tree, sort_keys=False, allow_unicode=True, width=110)

@@ -1,11 +1,14 @@
 """The base class of all settings, and their checking."""
 
 from collections.abc import Mapping
-from typing import Any, TypeVar
+from typing import Annotated, Any, TypeVar
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
 from fnotool.errors import UserError, unknown
+
+Count = Annotated[int, Field(ge=1, le=1024)]
+"""Of things that are gone through one by one, such as layers."""
 
 
 class Settings(BaseModel):

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from fnotool.errors import UserError
-from fnotool.fields import FieldSet, LazyArray, Problem, describe_grid
+from fnotool.fields import MOST_BYTES_WHOLE, FieldSet, LazyArray, Problem, describe_grid
 from fnotool.samples import Samples, Trajectories
 
 MOST_VALUES_HELD = 2**28
@@ -70,6 +70,11 @@ class Match:
         """The same, in memory if there is `room` or if reading them one by one would be too slow."""
         stored = self.stored(rows, frames)
         values = math.prod(stored.shape) + len(rows) * len(self.inputs) * math.prod(self.fields.grid)
+        if self.fields.scattered and 4 * values > MOST_BYTES_WHOLE:
+            raise UserError(
+                f"{self.fields.source} must be read whole, and is past the limit of {MOST_BYTES_WHOLE // 2**30} GiB "
+                "for that; convert it with `fnotool data import`"
+            )
         return stored[:] if values <= room or self.fields.scattered else stored
 
 

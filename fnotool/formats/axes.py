@@ -3,6 +3,7 @@
 The letters are n for samples, t for frames, x, y and z for the grid, and c for channels.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import product
@@ -10,7 +11,7 @@ from itertools import product
 import numpy as np
 
 from fnotool.errors import UsageError, UserError, unknown
-from fnotool.fields import FieldSet, Index, LazyArray
+from fnotool.fields import FieldSet, Index, LazyArray, require_size
 from fnotool.formats.containers import Array
 
 GRID = "xyz"
@@ -77,6 +78,8 @@ def arrange(
     `sizes` holds axes that no array may have. Channels are numbered, or named by `suffixes`, as in `velocity_x`.
     """
     sizes = {"n": 1} | (sizes or {}) | measure_axes(source, stored)
+    channels = sum(math.prod(n for axis, n in zip(axes, array.shape) if axis in "cd") for _, array, axes in stored)
+    require_size(source, sizes["n"], sizes.get("t", 1), channels, [sizes[axis] for axis in GRID if axis in sizes])
     evolving: dict[str, LazyArray] = {}
     constant: dict[str, LazyArray] = {}
     parameters = {}

@@ -1,5 +1,6 @@
 """The named arrays in a file, whatever their meaning. Nothing is unpickled but PyTorch's plain tensors."""
 
+import math
 import pickle
 import zipfile
 from collections.abc import Callable, Iterator
@@ -14,6 +15,7 @@ import numpy as np
 import torch
 
 from fnotool.errors import UserError
+from fnotool.fields import MOST_BYTES_WHOLE, MOST_POINTS
 from fnotool.files import require_path
 
 
@@ -35,6 +37,9 @@ class Array:
         return np.asarray(self.get(index))
 
     def whole(self) -> np.ndarray:
+        """For coordinates and parameters."""
+        if math.prod(self.shape) > MOST_POINTS:
+            raise MemoryError(f"a vector of the shape {self.shape} is past the limit of {MOST_POINTS:,} values")
         return self[(slice(None),) * len(self.shape)]
 
 
@@ -59,6 +64,8 @@ def reading(source: object) -> Iterator[None]:
         yield
     except (OSError, ValueError, KeyError, RuntimeError, IndexError, EOFError, zipfile.BadZipFile) as error:
         raise UserError(f"{source} is damaged or incomplete ({error})") from None
+    except MemoryError as error:
+        raise UserError(f"{source} is too large to read: {error}") from None
 
 
 def _is_numeric(dtype: np.dtype) -> bool:
@@ -138,7 +145,7 @@ def _numpy(x: torch.Tensor) -> np.ndarray:
 
 def _zip(path: Path, keep_open: bool) -> Contents:
     with zipfile.ZipFile(path) as archive:
-        names = archive.namelist()
+        names, size = archive.namelist(), sum(member.file_size for member in archive.infolist())
     if any(name.endswith("data.pkl") for name in names):
 
         def get(name: str, index: tuple) -> np.ndarray:
@@ -146,6 +153,10 @@ def _zip(path: Path, keep_open: bool) -> Contents:
 
         kinds = {name: (tuple(x.shape), _numpy(x.new_zeros(1)).dtype) for name, x in _tensors(path).items()}
         return Contents(str(path), "PyTorch", {name: Array(*kind, partial(get, name)) for name, kind in kinds.items()})
+    if size > MOST_BYTES_WHOLE:
+        raise MemoryError(
+            f"an .npz is read whole, up to the limit of {MOST_BYTES_WHOLE // 2**30} GiB; save it as HDF5 or .npy"
+        )
     with np.load(path, allow_pickle=False) as file:
         arrays = {name: Array.of(x) for name, x in file.items() if isinstance(x, np.ndarray) and _is_numeric(x.dtype)}
     return Contents(str(path), "NumPy archive", arrays)

@@ -14,6 +14,9 @@ from fnotool.files import atomic
 from fnotool.formats import deep_colour
 from fnotool.formats.picture_folder import open_picture
 
+MOST_PIXELS, MOST_FRAMES = 1_000_000_000, 100_000
+"""In one file, over all its frames."""
+
 _LONGEST_SIDE = {"WEBP": 16383, "JPEG": 65500, "GIF": 65535, "AVIF": 32768, "HEIF": 16384}
 _OPTIONS: dict[str, dict[str, Any]] = {
     "PNG": {"compress_level": 2},  # The usual 6 takes longer than the upscaling, to save a tenth of the size.
@@ -105,6 +108,18 @@ def to_pillow(picture: Picture, index: int = 0) -> Image.Image:
     image = Image.fromarray(frame[..., 0] if frame.shape[2] == 1 else frame)
     image.info.update({key: value for key in ("icc_profile", "exif", "dpi") if (value := getattr(picture, key))})
     return image
+
+
+def peek(path: Path) -> list[tuple[int, int]]:
+    """For each frame, the height and width that the header gives the first. Nothing is decoded or turned."""
+    with open_picture(path) as image:
+        count = 1 if image.format == "MPO" else getattr(image, "n_frames", 1)
+        if count > MOST_FRAMES or count * image.height * image.width > MOST_PIXELS:
+            raise UserError(
+                f"{path} has {count:,} frames of {image.width}x{image.height}, past the limit of {MOST_FRAMES:,} "
+                f"frames and {MOST_PIXELS // 10**6} megapixels"
+            )
+        return [(image.height, image.width)] * count
 
 
 def read_picture(path: Path) -> Picture:

@@ -1,7 +1,5 @@
 """Filling a data file sample by sample, so that an interrupted job can go on."""
 
-import hashlib
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -9,7 +7,7 @@ from pathlib import Path
 import h5py
 
 from fnotool.errors import UserError
-from fnotool.files import move_into_place
+from fnotool.files import move_into_place, scratch_beside
 from fnotool.formats.well import UNFINISHED, Layout, write_well
 
 
@@ -53,7 +51,7 @@ def write_resumably(path: Path, layout: Layout, samples: int, job: str) -> Itera
 
     The hidden file outlives Ctrl-C, a kill and a full disk, but not a `UserError`, which would only come again.
     """
-    scratch = path.with_name(f".fnotool-{hashlib.sha256(os.fsencode(path.name)).hexdigest()[:16]}.partial")
+    scratch = scratch_beside(path)
     if _job_of(scratch) != job:
         with write_well(scratch, layout, samples) as datasets:
             next(iter(datasets.values())).file.create_dataset(UNFINISHED, data=0).attrs["job"] = job

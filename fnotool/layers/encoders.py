@@ -13,16 +13,14 @@ def conv3x3(channels_in: int, channels_out: int, zero: bool = False) -> nn.Conv2
     return conv
 
 
-class _Residual(nn.Sequential):
+class Residual(nn.Sequential):
     def forward(self, v: Tensor) -> Tensor:
         return super().forward(v).add_(v)
 
 
 def residual_blocks(width: int, count: int) -> nn.Sequential:
     """EDSR's blocks, which start as the identity."""
-    blocks = (
-        _Residual(conv3x3(width, width), nn.ReLU(inplace=True), conv3x3(width, width, True)) for _ in range(count)
-    )
+    blocks = (Residual(conv3x3(width, width), nn.ReLU(inplace=True), conv3x3(width, width, True)) for _ in range(count))
     return nn.Sequential(*blocks)
 
 

@@ -87,8 +87,10 @@ class ResidualBlock(FourierBlock):
 
     def bind(self, basis: FourierBasis) -> Callable[[Tensor], Tensor]:
         convolve, gate, stencil = self.kernel.bind(), self._gate, self.stencil
-        spectral = [layer.weight for layer in self.spectral]
-        local = [(near.weight, far.bias[:, None]) for near, far in zip(self.local, self.spectral)]
+        spectral = [layer.get_parameter("weight") for layer in self.spectral]
+        local = [
+            (a.get_parameter("weight"), b.get_parameter("bias")[:, None]) for a, b in zip(self.local, self.spectral)
+        ]
         out, out_bias = self.out.weight, self.out.bias[:, None]
 
         def block(v: Tensor) -> Tensor:

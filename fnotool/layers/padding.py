@@ -1,7 +1,12 @@
 """The zeros that keep a domain's opposite walls apart under a Fourier transform."""
 
+from typing import Annotated
+
+from pydantic import Field
 from torch import Tensor
 from torch.nn import functional as F
+
+Padding = Annotated[int, Field(ge=0, le=4096)]
 
 
 class WallPadding:

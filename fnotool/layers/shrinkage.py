@@ -4,7 +4,6 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from fnotool.devices import CPU
 from fnotool.spectral import dct_matrix
 
 
@@ -19,7 +18,7 @@ class Shrinkage(nn.Module):
     def __init__(self, side: int) -> None:
         super().__init__()
         self.margin, self.waves = side - 1, 3 * side**2
-        space, colour = (dct_matrix(size, torch.float32, CPU) for size in (side, 3))
+        space, colour = (dct_matrix(size, torch.float32, torch.get_default_device()) for size in (side, 3))
         frame = torch.kron(colour if side > 1 else torch.eye(3), torch.kron(space, space)) / side
         self.register_buffer("frame", frame.view(self.waves, 3, side, side), persistent=False)
 

@@ -1,5 +1,6 @@
 """The spectral kernels of FNO and DSFNO, in 1 to 3 dimensions. They act on spectra from `fnotool.spectral`."""
 
+import math
 from functools import reduce
 from typing import Literal
 
@@ -54,11 +55,14 @@ class DynamicKernel(StaticKernel):
         super().__init__(width, modes, form)
         self.gain = gain
         self.generator = FORMS[form](width, modes)
-        factors = [torch.rand(2, width, len(p), len(p)) / k for p, k in zip(wavenumbers(modes), modes)]
+        axes = () if mixing == "none" else zip(wavenumbers(modes), modes)
+        factors = [torch.rand(2, width, len(p), len(p)) / k for p, k in axes]
         if mixing == "dense":  # It starts as the map that the factors would be.
-            dense = torch.stack([reduce(torch.kron, channel) for channel in zip(*(torch.complex(*f) for f in factors))])
-            factors = [torch.stack([dense.real, dense.imag])]
-        self.factors = nn.ParameterList([] if mixing == "none" else factors)
+            dense = torch.empty(2, width, *[math.prod(factor.shape[-1] for factor in factors)] * 2)
+            for parts, channel in zip(dense.unbind(1), zip(*(torch.complex(*f) for f in factors))):
+                parts.copy_(torch.view_as_real(reduce(torch.kron, channel)).movedim(-1, 0))
+            factors = [dense]
+        self.factors = nn.ParameterList(factors)
 
     def _bind_gate(self) -> Filter:
         """From Z to G."""

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import lru_cache
 from itertools import combinations_with_replacement
 from typing import Literal
 
@@ -9,7 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from fnotool.spectral import wavenumbers
+from fnotool.spectral import require_band, wavenumbers
 
 Shape = tuple[int, ...]
 Filter = Callable[[Tensor], Tensor]
@@ -21,6 +22,7 @@ class SpectralWeight(nn.Module):
 
     def __init__(self, modes: Shape) -> None:
         super().__init__()
+        require_band(modes)
         self.modes = modes
 
     def bind(self, gain: float = 1.0) -> Filter:
@@ -77,13 +79,15 @@ class CornerWeight(SpectralWeight):
         return torch.complex(*parts)
 
 
-def _responses(modes: Shape) -> Tensor:
-    """The complex functions of k that a `SmoothWeight` combines: (*band, directions, profiles).
+@lru_cache(maxsize=2)
+@torch.inference_mode(False)
+def _responses(modes: Shape, device: torch.device) -> Tensor:
+    """The complex functions of k that a `SmoothWeight` combines, in two parts: (2, *band, directions, profiles).
 
     Directions are harmonics of k / |k| up to the second, profiles are functions of |k|, and one more profile is 1
     at k = 0 alone. Each product is Hermitian, so it takes real fields to real fields.
     """
-    k = torch.stack(torch.meshgrid(wavenumbers(modes), indexing="ij")).double()
+    k = torch.stack(torch.meshgrid(wavenumbers(modes), indexing="ij")).to(device, torch.float64)
     varying, size = k.any(0), k.norm(dim=0).clamp_min(1)
     unit, share = k / size, size / max(modes)
     pairs = list(combinations_with_replacement(range(len(k)), 2))[:-1]
@@ -91,7 +95,8 @@ def _responses(modes: Shape) -> Tensor:
     blurs = [(-((share * sharpness) ** 2)).clamp_min(-30).exp() for sharpness in (2, 4, 8)]
     profiles = [4 * share, 1 / size, size**-2, size**0, share**2, share.clamp_max(1) ** 8, *blurs]
     profiles = [*(profile * varying for profile in profiles), ~varying]
-    return (torch.stack(directions, -1)[..., None] * torch.stack(profiles, -1)[..., None, :]).to(torch.complex64)
+    parts = torch.view_as_real(torch.stack(directions, -1)).movedim(-1, 0)
+    return (parts[..., None] * torch.stack(profiles, -1)[..., None, :]).float().contiguous()
 
 
 class SmoothWeight(SpectralWeight):
@@ -105,15 +110,15 @@ class SmoothWeight(SpectralWeight):
 
     def __init__(self, width: int, modes: Shape) -> None:
         super().__init__(modes)
-        responses = _responses(modes)
-        self.register_buffer("_basis", torch.view_as_real(responses).movedim(-1, 0).flatten(-2), persistent=False)
+        responses = _responses(modes, torch.get_default_device())
+        self.register_buffer("_basis", responses.flatten(-2), persistent=False)
         self.mix = nn.Parameter(torch.eye(width))
         # Channels start in turn as a derivative, a derivative of a potential, a potential and the identity.
         axes = range(1, len(modes) + 1)
         starts = [*((axis, 0) for axis in axes), *((axis, 1) for axis in axes), (0, 2), (0, 3)]
         sums = torch.zeros(*responses.shape[-2:], width)
-        for channel in range(width):
-            sums[(*starts[channel % len(starts)], channel)] = 1
+        for turn, start in enumerate(starts):
+            sums[start][turn :: len(starts)] = 1
         self.sums = nn.Parameter(sums.flatten(0, 1))
 
     def _response(self) -> Tensor:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+import torch
 from torch import Tensor
 
 Move = tuple[int, ...]
@@ -16,4 +17,9 @@ def move(fields: Tensor, axes: Move, dimensions: int) -> Tensor:
 
 def symmetrised(step: Callable[[Tensor], Tensor], axes: Move) -> Callable[[Tensor], Tensor]:
     """The mean of `step` on (B, C, *grid) and of the same seen through the move."""
-    return lambda x: (step(x) + move(step(move(x, axes, x.ndim - 2)), axes, x.ndim - 2)) / 2
+
+    def averaged(x: Tensor) -> Tensor:
+        both = step(torch.cat([x, move(x, axes, x.ndim - 2)])).unflatten(0, (2, x.shape[0]))
+        return (both[0] + move(both[1], axes, x.ndim - 2)) / 2
+
+    return averaged

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from fnotool.layers.positions import position_channels
-from fnotool.spectral import fourier_basis, wavenumbers
+from fnotool.spectral import fourier_basis, require_band, wavenumbers
 
 # Of the grid that is interpolated linearly, by the number of axes.
 _POINTS_PER_MODE = {1: 16, 2: 8, 3: 4}
@@ -40,6 +40,7 @@ class Transport(nn.Module):
     def __init__(self, fields: int, band: int, axes: int) -> None:
         super().__init__()
         self._modes = (band,) * axes
+        require_band(self._modes)
         self._fine = (max(band * _POINTS_PER_MODE[axes], _FEWEST_POINTS[axes]),) * axes
         k = torch.stack(torch.meshgrid(wavenumbers(self._modes), indexing="ij"))
         share = (k / band).norm(dim=0)[..., None, None]

@@ -2,8 +2,11 @@
 
 from typing import Annotated
 
+import torch
+
 from fnotool.config.schema import Settings, by_name
 from fnotool.fields import Problem
+from fnotool.models.allowance import MOST_VALUES, Allowance
 from fnotool.models.baselines.cno import CNOConfig
 from fnotool.models.baselines.deeponet import DeepONetConfig
 from fnotool.models.baselines.ffno import FFNOConfig
@@ -32,11 +35,21 @@ Model = Surrogate | DiffFNO
 ModelConfig = Annotated[NetworkConfig | DiffFNOConfig, by_name("model", MODELS)]
 
 
-def build_model(config: NetworkConfig | DiffFNOConfig, problem: Problem | None) -> Model:
-    if isinstance(config, DiffFNOConfig):
-        return DiffFNO(config)
-    assert problem, "a surrogate needs its problem"
-    return Surrogate(config, problem)
+def build_model(config: NetworkConfig | DiffFNOConfig, problem: Problem | None, seed: int = 0) -> Model:
+    """The caller's random numbers are left as they were."""
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(seed)
+        if isinstance(config, DiffFNOConfig):
+            return DiffFNO(config)
+        assert problem, "a surrogate needs its problem"
+        return Surrogate(config, problem)
+
+
+def sketch(config: NetworkConfig | DiffFNOConfig, problem: Problem | None) -> Model:
+    """The model with shapes but no values, which takes no memory. One past the limit is refused."""
+    refusal = f"the model is past the limit of {MOST_VALUES:,} parameters; lower model.width or model.modes"
+    with torch.device("meta"), Allowance(MOST_VALUES, refusal):
+        return build_model(config, problem)
 
 
 def count_parameters(model: Model) -> int:

@@ -2,7 +2,7 @@
 
 import math
 from functools import partial
-from typing import Literal, Self
+from typing import Literal, Self, cast
 
 from pydantic import NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 from torch import Tensor, nn
@@ -11,7 +11,7 @@ from fnotool.errors import UserError
 from fnotool.fields import Problem
 from fnotool.layers.fourier_blocks import FourierBlock, PaperBlock, ResidualBlock
 from fnotool.layers.head import bind_head
-from fnotool.layers.padding import WallPadding, fit
+from fnotool.layers.padding import Padding, WallPadding, fit
 from fnotool.layers.pointwise import Pointwise
 from fnotool.layers.spectral_kernels import DynamicKernel, InteractionKernel, Mixing, StaticKernel
 from fnotool.layers.spectral_weights import Form
@@ -35,7 +35,7 @@ class FNOConfig(NetworkConfig):
     stencil: bool = False  # Blocks also read each point's neighbours, which ties the model to its grid.
     norm: bool = True
     head_ratio: NonNegativeInt = 4
-    padding: NonNegativeInt = 0
+    padding: Padding = 0
     mirror: bool = False  # At the walls, in place of padding.
 
     @model_validator(mode="after")
@@ -103,7 +103,7 @@ class FNO(Network):
         return [block for block in self.blocks if isinstance(block, FourierBlock)]
 
     def _stages(self, like: Tensor) -> list[Stage]:
-        head = bind_head(self.head[0], self.out) if self.head else self.out
+        head = bind_head(cast(Pointwise, self.head[0]), self.out) if self.head else self.out
         blocks = [block.bind(basis) for block, basis in zip(self.layers, self.bases(like))]
         return [self.lift, self._padding.add, *blocks, partial(fit, grid=tuple(like.shape[2:])), head]
 

@@ -2,12 +2,12 @@
 
 from abc import abstractmethod
 from collections.abc import Callable
-from typing import ClassVar, Literal
+from typing import Annotated, ClassVar, Literal
 
-from pydantic import PositiveInt
+from pydantic import Field, PositiveInt
 from torch import Tensor, nn
 
-from fnotool.config.schema import Settings
+from fnotool.config.schema import Count, Settings
 from fnotool.errors import UserError
 from fnotool.fields import Problem, describe_grid
 from fnotool.layers.positions import Coordinates
@@ -36,10 +36,10 @@ class NetworkConfig(Settings):
     increment: bool = False
     differences: bool = False  # Earlier frames come in as the changes between them.
     conserve: bool = False  # Each field keeps its mean over the grid, which has no effect on the rest.
-    substeps: PositiveInt = 1  # Calls of the network for one frame.
+    substeps: Count = 1  # Calls of the network for one frame.
     transport: PositiveInt | None = None  # Move the last frame, cut to this many modes, by a predicted displacement.
     coordinates: Coordinates = "none"
-    waves: tuple[tuple[int, ...], ...] = ()
+    waves: tuple[tuple[Annotated[int, Field(ge=-(2**20), le=2**20)], ...], ...] = Field((), max_length=1024)
 
     @abstractmethod
     def build(self, channels_in: int, problem: Problem) -> Network: ...

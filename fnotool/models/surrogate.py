@@ -8,7 +8,7 @@ from typing import cast
 import torch
 from torch import Tensor, nn
 
-from fnotool.devices import CPU, full_precision, mixed_precision
+from fnotool.devices import full_precision, mixed_precision
 from fnotool.errors import UserError
 from fnotool.fields import Problem, describe_grid
 from fnotool.layers.positions import position_channels
@@ -56,7 +56,9 @@ class Surrogate(nn.Module):
         if config.transport and (problem.steady or not all(problem.periodic)):
             raise UserError("model.transport needs a time-dependent problem that is periodic on every axis")
         channels = (
-            problem.history * outputs + inputs + len(self._positions((1,) * len(problem.grid), torch.float32, CPU))
+            problem.history * outputs
+            + inputs
+            + len(self._positions((1,) * len(problem.grid), self.mean.dtype, self.mean.device))
         )
         self.network = config.build(channels, problem)
         self.transport = Transport(outputs, config.transport, len(problem.grid)) if config.transport else None
@@ -168,10 +170,10 @@ class Surrogate(nn.Module):
         moves = [axes for axes in problem.average if grid[axes[0]] == grid[axes[-1]] and not self.training]
         return reduce(symmetrised, moves, cast(Stage, step))
 
-    def forward(self, x: Tensor) -> Tensor:
+    def forward(self, x: Tensor, step: Stage | None = None) -> Tensor:
         known = self.problem.history * len(self.problem.outputs)
         past = x[:, :known].unflatten(1, (self.problem.history, len(self.problem.outputs)))
-        return next(self.march(past, x[:, known:]))
+        return next(self.march(past, x[:, known:], step))
 
     def _substeps(self, past: Tensor, inputs: Tensor, step: Stage) -> Iterator[Tensor]:
         history = list(past[:, past.shape[1] - self.problem.history :].unbind(1))

@@ -12,12 +12,12 @@ from typing import ClassVar, Literal
 
 import numpy as np
 import torch
-from pydantic import Field, PositiveFloat, PositiveInt
+from pydantic import Field, PositiveFloat
 from torch import Tensor
 
 from fnotool.errors import UserError
 from fnotool.formats.well import Layout
-from fnotool.pdes.pde import EvolvingPDE, Stream
+from fnotool.pdes.pde import EvolvingPDE, Frames, Stream
 from fnotool.pdes.random_field import periodic_field
 from fnotool.spectral import fft_wavenumbers, resize
 
@@ -82,7 +82,7 @@ class NavierStokes(EvolvingPDE):
     samples_per_thread: ClassVar[int] = 16
     viscosity: PositiveFloat = 1e-3
     grid: int = Field(64, ge=4, le=1024)
-    frames: PositiveInt = 50
+    frames: Frames = 50
     time_step: PositiveFloat = 1.0
     solver_grid: int | None = Field(None, ge=8, le=2048)
     solver_step: PositiveFloat | None = None

@@ -2,14 +2,17 @@
 
 from abc import abstractmethod
 from enum import IntEnum
-from typing import ClassVar, Self
+from typing import Annotated, ClassVar, Self
 
 import numpy as np
-from pydantic import PositiveFloat, PositiveInt
+from pydantic import Field, PositiveFloat
 from torch import Tensor
 
 from fnotool.config.schema import Settings
+from fnotool.fields import MOST_ALONG
 from fnotool.formats.well import Layout
+
+Frames = Annotated[int, Field(ge=1, le=MOST_ALONG)]
 
 
 class Stream(IntEnum):
@@ -52,7 +55,7 @@ class PDE(Settings):
 
 
 class EvolvingPDE(PDE):
-    frames: PositiveInt
+    frames: Frames
     time_step: PositiveFloat
 
     def denser(self, factor: int) -> Self:

@@ -8,12 +8,12 @@ from typing import ClassVar, Literal, Self
 
 import numpy as np
 import torch
-from pydantic import Field, PositiveFloat, PositiveInt, model_validator
+from pydantic import Field, PositiveFloat, model_validator
 from torch import Tensor
 
 from fnotool.errors import UserError
 from fnotool.formats.well import Layout
-from fnotool.pdes.pde import EvolvingPDE, Stream
+from fnotool.pdes.pde import EvolvingPDE, Frames, Stream
 from fnotool.pdes.roe import RoeSolver
 
 SIDE = 5.0
@@ -41,7 +41,7 @@ class ShallowWater(EvolvingPDE):
     family: Literal["published", "rich"] = "published"
     grid: int = Field(64, ge=4)
     solver_grid: int = Field(128, ge=16, le=2048)
-    frames: PositiveInt = 25
+    frames: Frames = 25
     time_step: PositiveFloat = 0.04
 
     @model_validator(mode="after")

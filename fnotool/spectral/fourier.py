@@ -10,7 +10,9 @@ A frequency that a grid cannot hold, the ambiguous Nyquist frequency included, h
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import lru_cache, reduce
 
 import torch
@@ -22,12 +24,20 @@ from fnotool.products import product
 
 Shape = tuple[int, ...]
 
+MOST_MODES = 2**18
+"""In a layer's band: 362 an axis in two dimensions, and 40 in three."""
+
 _MOST_MATRIX_MODES = 64  # On a CPU the two bases cross near here, on axes of 256 to 8192 points.
 
 
 def wavenumbers(modes: Sequence[int]) -> list[Tensor]:
     """The integer frequencies along each axis of the band."""
     return [torch.arange(1 - k, k) for k in modes[:-1]] + [torch.arange(modes[-1])]
+
+
+def require_band(modes: Sequence[int]) -> None:
+    if modes[-1] * math.prod(2 * k - 1 for k in modes[:-1]) > MOST_MODES:
+        raise UserError(f"the modes {list(modes)} make a band past the limit of {MOST_MODES:,} frequencies")
 
 
 def fft_wavenumbers(grid: Shape) -> Sequence[Tensor]:
@@ -170,8 +180,25 @@ def _move(x: Tensor, dim: int, sources: Tensor, targets: Tensor, size: int) -> T
     return x.new_zeros(*x.shape[:dim], size, *x.shape[dim + 1 :]).index_copy_(dim, targets, picked)
 
 
+_most_matrix_modes = ContextVar("most_matrix_modes", default=_MOST_MATRIX_MODES)
+
+
+@contextmanager
+def matrices_only() -> Iterator[None]:
+    """For a program that is to run where there may be no precise FFT."""
+    token = _most_matrix_modes.set(MOST_MODES)
+    try:
+        yield
+    finally:
+        _most_matrix_modes.reset(token)
+
+
 @lru_cache(maxsize=32)
 @torch.inference_mode(False)
+def cached(kind: Callable[..., FourierBasis], *settings: Hashable) -> FourierBasis:
+    return kind(*settings)
+
+
 def fourier_basis(
     grid: Shape,
     modes: Shape,
@@ -180,7 +207,9 @@ def fourier_basis(
     periods: Shape | None = None,
 ) -> FourierBasis:
     """The faster basis for this size: a point costs O(modes) by matrices and O(log grid) by the FFT."""
-    return (MatrixBasis if max(modes) <= _MOST_MATRIX_MODES else FFTBasis)(grid, modes, dtype, device, periods)
+    return cached(
+        MatrixBasis if max(modes) <= _most_matrix_modes.get() else FFTBasis, grid, modes, dtype, device, periods
+    )
 
 
 def resize(field: Tensor, grid: Shape) -> Tensor:

@@ -4,26 +4,23 @@ A field that vanishes at a wall continues smoothly past it with its sign flipped
 as it is. A network may hold either kind, so channel c flips its sign at the w-th walled axis if bit w of c is set.
 """
 
-from functools import lru_cache, reduce
+from functools import reduce
 
 import torch
 from torch import Tensor
 
-from fnotool.spectral.fourier import FourierBasis, Shape, fourier_basis
+from fnotool.spectral.fourier import FourierBasis, Shape, cached, fourier_basis
 
 
 class MirroredBasis(FourierBasis):
     """The mirror image is never built: its spectrum is that of the field itself, mirrored."""
 
-    def __init__(
-        self, grid: Shape, modes: Shape, dtype: torch.dtype, device: torch.device, periodic: tuple[bool, ...]
-    ) -> None:
-        self._walls = [axis for axis, wraps in enumerate(periodic) if not wraps and grid[axis] > 1]
-        periods = tuple(2 * size - 2 if axis in self._walls else size for axis, size in enumerate(grid))
-        super().__init__(grid, modes, dtype, device, periods)
+    def __init__(self, plain: FourierBasis, walls: tuple[int, ...], dtype: torch.dtype, device: torch.device) -> None:
+        """`plain` has room for the mirror image along each axis in `walls`."""
+        self._plain, self._walls = plain, walls
+        super().__init__(plain.grid, plain.modes, dtype, device, plain.periods)
 
     def _prepare(self, dtype: torch.dtype, device: torch.device) -> None:
-        self._plain = fourier_basis(self.grid, self.modes, dtype, device, self.periods)
         shares = [torch.ones(size, dtype=dtype, device=device) for size in self.grid]
         for axis in self._walls:
             shares[axis][[0, -1]] = 0.5  # A point on the wall is its own image.
@@ -35,16 +32,16 @@ class MirroredBasis(FourierBasis):
         last = len(self.grid) - 1
         for bit, axis in enumerate(self._walls):
             image = spectrum.flip(axis) if axis < last else spectrum.flip(list(range(last))).conj()
-            spectrum = torch.addcmul(spectrum, image, (1 - 2 * (channels >> bit & 1)).to(spectrum.dtype))
+            spectrum = torch.addcmul(spectrum, image, (1 - 2 * (channels // 2**bit % 2)).to(spectrum.dtype))
         return spectrum
 
     def _inverse(self, spectrum: Tensor) -> Tensor:
         return self._plain.inverse(spectrum)
 
 
-@lru_cache(maxsize=32)
-@torch.inference_mode(False)
 def mirrored_basis(
     grid: Shape, modes: Shape, dtype: torch.dtype, device: torch.device, periodic: tuple[bool, ...]
 ) -> FourierBasis:
-    return MirroredBasis(grid, modes, dtype, device, periodic)
+    walls = tuple(axis for axis, wraps in enumerate(periodic) if not wraps and grid[axis] > 1)
+    periods = tuple(2 * size - 2 if axis in walls else size for axis, size in enumerate(grid))
+    return cached(MirroredBasis, fourier_basis(grid, modes, dtype, device, periods), walls, dtype, device)

@@ -52,7 +52,7 @@ class Predictor:
     def __init__(self, model: Surrogate, grid: tuple[int, ...], steps: int) -> None:
         self._model, self._steps, self._device = model, steps, device_of(model)
         points = _POINTS_PER_BATCH.get(self._device.type, 2**21) / model.network.memory**0.5
-        self.batch_size = max(1, int(points / math.prod(grid)))
+        self.batch_size = max(1, int(points / math.prod(grid) / 2 ** len(model.problem.average)))
         with torch.no_grad():
             self._step = model.bind(model.mean.new_empty(0, 0, *grid))
         self._graphed_step = _graphed(self._step)

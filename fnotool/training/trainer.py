@@ -93,7 +93,7 @@ class Trainer:
             if not (at_mark or epoch_ends):
                 yield None
                 continue
-            self._check()
+            self.check()
             loss = self._recent_loss
             position.loss_sum, position.loss_terms = 0.0, 0
             epoch = position.updates / self.updates_per_epoch
@@ -117,11 +117,11 @@ class Trainer:
         position.updates += 1
         self._unchecked.append(Loss(total + 0 * norm, terms))  # NaN unless the gradient is finite too.
         if len(self._unchecked) >= self._most_unchecked or position.updates == 1:
-            self._check()
+            self.check()
         self.optimizer.step()
         return lr
 
-    def _check(self) -> None:
+    def check(self) -> None:
         """Count the losses that have gathered on the device, which must be finite."""
         if not self._unchecked:
             return
@@ -167,7 +167,7 @@ class Trainer:
 
     def state(self) -> dict[str, Any]:
         """All that continuing needs, besides the model's own weights. A run that has diverged has none."""
-        self._check()
+        self.check()
         if not all(parameter.isfinite().all() for parameter in self._parameters):
             raise self._diverged(self.position.updates)
         return {

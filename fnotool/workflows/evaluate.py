@@ -105,9 +105,9 @@ def _score_upscaler(
             raise UserError(f"{name} is an image model, but {folder} is not a picture, a folder or a pack")
         pictures = picture_data.test_pictures(folder)
     elif settings.path and settings.validation:
-        report(Note(f"{name} has no test data, so this is its validation data; give other data with --data."))
         folder, (_, validation) = settings.path, picture_data.split_pictures(settings, task, report)
-        pictures = picture_data.as_test_pictures(validation)
+        if pictures := picture_data.as_test_pictures(validation):
+            report(sources.validation_instead(name))
     if not (folder and pictures):
         raise sources.no_data(name)
     results = score_pictures(

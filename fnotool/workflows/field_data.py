@@ -107,7 +107,7 @@ def pose(task: FieldTaskConfig, fields: FieldSet) -> Problem:
         grid=fields.grid,
         periodic=periodic,
         background=task.background,
-        average=task.average,
+        average=tuple(dict.fromkeys(task.average)),
         frame_stride=task.frame_stride,
         time_step=fields.time_step,
         spacing=fields.spacing,

@@ -11,7 +11,7 @@ from platformdirs import user_cache_path
 
 from fnotool.devices import CPU
 from fnotool.errors import UserError
-from fnotool.fields import FieldSet
+from fnotool.fields import FieldSet, require_size
 from fnotool.files import require_path
 from fnotool.formats import read_fields
 from fnotool.formats.resumable import write_resumably
@@ -62,11 +62,13 @@ def generate(
     Sample i depends on the seed, the stream and i alone. A state that comes up again is solved once. With `extend`,
     `path` already holds the first samples.
     """
+    layout = pde.layout()
+    require_size(pde.name, samples, len(layout.times), 1, [len(axis) for axis in layout.axes])
     device = device if device.type == "cuda" else CPU  # The solvers need float64, which MPS lacks.
     size = pde.samples_per_thread * torch.get_num_threads() if device.type == "cpu" else 256
     key = _key(pde, seed, stream, samples, None if initial is None else _digest(initial))
     solved: dict[str, int] = {}
-    with write_resumably(path, pde.layout(), samples, key) as file:
+    with write_resumably(path, layout, samples, key) as file:
         if file.done:
             report(Note(f"Continuing an interrupted generation at sample {file.done} of {samples}."))
         if extend:

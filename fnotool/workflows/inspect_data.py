@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from fnotool.errors import UserError
-from fnotool.fields import FieldSet
+from fnotool.fields import MOST_VALUES, FieldSet
 from fnotool.formats import Hints, data_files, read_fields
 from fnotool.formats.containers import Array, open_contents, reading
 from fnotool.progress import Progress, Report
@@ -61,6 +61,8 @@ def inspect(path: Path, hints: Hints, report: Report) -> dict[str, Any]:
         contents = open_contents(file)
         for index, (key, array) in enumerate(contents.arrays.items()):
             report(Progress("Reading", (done + index / len(contents.arrays)) / len(files), key))
+            if math.prod(array.shape) > MOST_VALUES:
+                raise UserError(f"{file}: '{key}' {array.shape} is past the limit of {MOST_VALUES:,} values")
             with reading(file):
                 arrays.append({"file": str(file), "key": key, **_survey(array)})
     report(Progress("Reading", 1.0))

@@ -27,6 +27,7 @@ def locate(model: str) -> Path:
         return WEIGHTS / f"{model}.safetensors"
     if path.is_dir():
         run = RunFolder(path)
+        run.require_known_version()
         if saved := [file for file in (run.model, run.checkpoint) if file.exists()]:
             return saved[0]
         raise UserError(f"the folder {model} holds no {run.model.name}")
@@ -56,7 +57,8 @@ def as_upscaler(model: torch.nn.Module, name: str) -> DiffFNO:
     return model
 
 
-def as_surrogate(model: torch.nn.Module, name: str, steady: bool) -> Surrogate:
-    if not isinstance(model, Surrogate) or model.problem.steady != steady:
-        raise _wrong_kind(model, name, "a steady surrogate" if steady else "a time-dependent surrogate")
+def as_surrogate(model: torch.nn.Module, name: str, steady: bool | None = None) -> Surrogate:
+    if not isinstance(model, Surrogate) or steady not in (None, model.problem.steady):
+        kinds = {None: "a surrogate", True: "a steady surrogate", False: "a time-dependent surrogate"}
+        raise _wrong_kind(model, name, kinds[steady])
     return model

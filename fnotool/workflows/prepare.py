@@ -18,7 +18,7 @@ from fnotool.datasets.matching import match
 from fnotool.datasets.patches import fingerprint
 from fnotool.errors import UserError
 from fnotool.fields import FieldSet, LazyArray, Problem
-from fnotool.models import Model, build_model
+from fnotool.models import Model, build_model, sketch
 from fnotool.models.difffno import DiffFNO, DiffFNOConfig
 from fnotool.models.network import NetworkConfig
 from fnotool.models.surrogate import Surrogate
@@ -95,9 +95,9 @@ def _sized_to_time(config: RunConfig, given: Tree) -> RunConfig:
 
 
 def sketch_model(config: RunConfig, report: Report) -> Model:
-    """The untrained model, without reading or generating more data than its shape needs."""
+    """The model's shapes, without reading or generating more data than its shape needs."""
     if isinstance(config.task, SuperResConfig):
-        return build_model(config.model, None)
+        return sketch(config.model, None)
     if config.data.path:
         fields = config.data.read(config.data.path)
     elif config.data.pde:
@@ -105,7 +105,7 @@ def sketch_model(config: RunConfig, report: Report) -> Model:
     else:
         fields = _STAND_IN
         report(Note(f"Without --data, these figures are for {fields.source}."))
-    return build_model(config.model, field_data.pose(config.task, fields.strided(config.data.stride)))
+    return sketch(config.model, field_data.pose(config.task, fields.strided(config.data.stride)))
 
 
 def prepare(config: RunConfig, init: Checkpoint | None, device: torch.device, report: Report) -> Prepared:
@@ -123,9 +123,8 @@ def prepare(config: RunConfig, init: Checkpoint | None, device: torch.device, re
 
 
 def _new_model(config: RunConfig, problem: Problem | None) -> Model:
-    with torch.random.fork_rng(devices=[]):
-        torch.manual_seed(config.train.seed)
-        return build_model(config.model, problem)
+    sketch(config.model, problem)
+    return build_model(config.model, problem, config.train.seed)
 
 
 def _report_overlap(train: Iterable[bytes], test: list[bytes], report: Report) -> None:
@@ -139,6 +138,8 @@ def _prepare_fields(
     config: RunConfig, task: FieldTaskConfig, init: Checkpoint | None, device: torch.device, report: Report
 ) -> Prepared:
     assert isinstance(config.model, NetworkConfig)
+    if config.data.pde:  # Making the data is slow, so a model that cannot be built is refused first.
+        sketch_model(config, report)
     density = config.model.substeps if config.data.pde and task.stages else 1
     dense = field_data.training_fields(config.data, device, report, density)
     fields = dense.every(density)

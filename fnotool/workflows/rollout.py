@@ -7,7 +7,7 @@ from typing import Any
 
 from fnotool.datasets.matching import differences, match
 from fnotool.errors import UserError
-from fnotool.fields import FieldSet
+from fnotool.fields import FieldSet, require_size
 from fnotool.files import check_output, require_suffix
 from fnotool.formats import data_files
 from fnotool.models.surrogate import Surrogate
@@ -41,6 +41,7 @@ def plan(model: Surrogate, fields: FieldSet, start: int | None = None, steps: in
             f"--start must be from {problem.history} to {fields.frames}, not {start}: the model reads the "
             f"{problem.history} before it, and {fields.source} has {fields.frames} frames"
         )
+    require_size("the rollout", fields.samples, steps or 1, len(problem.outputs), fields.grid)
     return Extent(problem, matched, fields.samples, start, steps or fields.frames - start or problem.horizon)
 
 

@@ -10,12 +10,20 @@ from itertools import count, takewhile
 from pathlib import Path
 
 from filelock import FileLock, Timeout
+from pydantic import BaseModel, ValidationError
 
-from fnotool.errors import UserError
-from fnotool.files import write_text
+from fnotool.config.presets import Tree
+from fnotool.config.yaml_text import to_yaml
+from fnotool.errors import UserError, require_version
+from fnotool.files import remove_scratch, write_text, writing
 from fnotool.training.trainer import Record
 
 RUNS = Path("runs")
+FORMAT_VERSION = 1
+
+
+class _Stamp(BaseModel):
+    format_version: int
 
 
 @dataclass(frozen=True)
@@ -43,9 +51,29 @@ class RunFolder:
         return self.path / "loss.png"
 
     @property
+    def stamp(self) -> Path:
+        return self.path / "run.json"
+
+    @property
+    def _own(self) -> tuple[Path, ...]:
+        return self.model, self.checkpoint, self.config, self.metrics, self.plot, self.stamp
+
+    @property
     def files(self) -> list[Path]:
         """Those of a run that exist."""
-        return [p for p in (self.model, self.checkpoint, self.config, self.metrics, self.plot) if p.exists()]
+        return [path for path in self._own if path.exists()]
+
+    def require_known_version(self) -> None:
+        if self.stamp.exists():
+            try:
+                version = _Stamp.model_validate_json(self.stamp.read_bytes()).format_version
+            except ValidationError:
+                raise UserError(f"{self.stamp} is damaged, or is not fnotool's") from None
+            require_version(f"the run folder {self.path}", version, FORMAT_VERSION)
+
+    def begin(self, config: Tree) -> None:
+        write_text(self.stamp, _Stamp(format_version=FORMAT_VERSION).model_dump_json() + "\n")
+        write_text(self.config, to_yaml(config))
 
     @classmethod
     def new(cls, preset: str) -> "RunFolder":
@@ -74,6 +102,8 @@ class RunFolder:
         except Timeout:
             raise UserError(f"another run is writing to {self.path}; choose another folder with -o") from None
         try:
+            for path in self._own:
+                remove_scratch(path)
             yield
         finally:
             lock.release()
@@ -84,21 +114,24 @@ class RunFolder:
     def records(self) -> list[Record]:
         """The log, less a last line that a kill cut short."""
         text = self.metrics.read_text(encoding="utf-8") if self.metrics.exists() else ""
-        return [Record(**json.loads(line)) for line in text.split("\n")[:-1]]
+        try:
+            return [Record(**json.loads(line)) for line in text.split("\n")[:-1]]
+        except (ValueError, TypeError) as error:
+            raise UserError(f"{self.metrics} is damaged ({error}); mend or remove it") from None
 
     @contextmanager
     def logging(self, updates: int, tensorboard: bool) -> Iterator[Callable[[Record], None]]:
         """Give what appends a record. Those that came after the checkpoint, at `updates`, are dropped first."""
         write_text(self.metrics, "".join(_line(record) for record in self.records() if record.update <= updates))
         with ExitStack() as stack:
-            file = stack.enter_context(self.metrics.open("a", buffering=1, encoding="utf-8"))
             if tensorboard:
                 from torch.utils.tensorboard import SummaryWriter
 
                 board = stack.enter_context(SummaryWriter(str(self.path), purge_step=updates + 1, flush_secs=10))
 
             def log(record: Record) -> None:
-                file.write(_line(record))
+                with writing(self.metrics), self.metrics.open("a", encoding="utf-8") as file:
+                    file.write(_line(record))
                 for name in ("loss", "lr", "validation") if tensorboard else ():
                     if (value := getattr(record, name)) is not None:
                         board.add_scalar(name, value, record.update)

@@ -22,12 +22,17 @@ def data_settings(name: str, card: Card) -> DataConfig:
     file = locate(name)
     run = RunFolder(file.parent)
     if file in (run.model, run.checkpoint) and run.config.exists():
+        run.require_known_version()
         return parse(DataConfig, read_preset(str(run.config)).get("data", {}), run.config)
     return parse(DataConfig, card.config["data"] | {"path": None, "test_path": None}, file)
 
 
 def no_data(name: str) -> UserError:
     return UserError(f"{name} has no data of its own to run on; give some with --data")
+
+
+def validation_instead(name: str) -> Note:
+    return Note(f"{name} has no test data, so this is its validation data; give other data with --data.")
 
 
 def read_for(card: Card, path: Path, axes: str | None) -> FieldSet:
@@ -56,7 +61,7 @@ def find_fields(
     if not found and data.path:
         fields = field_data.training_fields(data, device, report)
         if rows := field_data.split(fields.fingerprints(), data).validation:
-            report(Note(f"{name} has no test data, so this is its validation data; give other data with --data."))
+            report(validation_instead(name))
             found = fields.select(rows)
     if not found:
         raise no_data(name)

@@ -1,7 +1,7 @@
 """Enlarging one picture, with all its frames and its transparency."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,13 +10,10 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from fnotool.errors import UsageError, UserError
-from fnotool.formats.picture import Picture, has_alpha
+from fnotool.formats.picture import MOST_PIXELS, Picture, has_alpha
 from fnotool.models.difffno import DiffFNO
 from fnotool.models.super_resolve import Method, super_resolve
 from fnotool.resample import Size, round_half_up
-
-MOST_PIXELS = 1_000_000_000
-"""In one output, over all its frames."""
 
 _SMALLEST_SIDE = 9  # A thinner picture is all edge, where the model would shift its colours.
 
@@ -32,7 +29,9 @@ class Target:
     def __post_init__(self) -> None:
         for name, value in vars(self).items():
             if value is not None and not 0 < value < math.inf:
-                raise UsageError(f"the {name} must be a number above 0, not {value:g}")
+                raise UsageError(f"the {name} must be a number above 0, not {value}")
+            if value is not None and value > MOST_PIXELS:
+                raise UsageError(f"the {name} is past the limit of {MOST_PIXELS // 10**6} megapixels")
 
     @property
     def tag(self) -> str:
@@ -43,11 +42,10 @@ class Target:
             return f"{self.width}x{self.height}"
         return f"w{self.width}" if self.width else f"h{self.height}"
 
-    def sizes(self, picture: Picture) -> list[Size]:
-        """The height and width that each frame comes to have."""
+    def sizes(self, shapes: Iterable[Sequence[int]]) -> list[Size]:
+        """The height and width that frames of these shapes come to have."""
         exact = []
-        for frame in picture.frames:
-            height, width = frame.shape[:2]
+        for height, width, *_ in shapes:
             scale = self.scale or (self.width / width if self.width else (self.height or height) / height)
             exact.append((self.height or height * scale, self.width or width * scale))
         if sum(max(height, 1) * max(width, 1) for height, width in exact) > MOST_PIXELS:
@@ -99,6 +97,6 @@ def upscale_picture(
     def on_frame_progress(fraction: float) -> None:
         on_progress((len(frames) + fraction) / len(picture.frames))
 
-    for frame, size in zip(picture.frames, target.sizes(picture)):
+    for frame, size in zip(picture.frames, target.sizes(frame.shape for frame in picture.frames)):
         frames.append(_upscale_frame(model, frame, size, method, on_frame_progress))
     return picture.resized(frames)

@@ -2,13 +2,14 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from fnotool.errors import UsageError, UserError, unknown
 from fnotool.files import check_output
-from fnotool.formats.picture import Picture, check_fits, eight_bit, read_picture, to_pillow, write_picture
+from fnotool.formats.picture import Picture, check_fits, eight_bit, peek, read_picture, to_pillow, write_picture
 from fnotool.formats.picture_folder import FORMATS, find_pictures, require_heic
 from fnotool.models.difffno import DiffFNO
 from fnotool.models.super_resolve import Method
@@ -88,6 +89,14 @@ def _draw_comparison(path: Path, small: Picture, large: Picture, target: Target)
     plot_zoom(path, dict(zip(("Bicubic", "fnotool"), shown)))
 
 
+@contextmanager
+def _naming(job: Job) -> Iterator[None]:
+    try:
+        yield
+    except (UserError, OSError) as error:
+        raise UserError(f"{job.source} -> {job.output}: {error}") from None
+
+
 def upscale_file(
     model: DiffFNO,
     job: Job,
@@ -102,14 +111,15 @@ def upscale_file(
         check_output(output, overwrite, sources)
     require_heic(job.output)
     file_format = FORMATS[job.output.suffix.lower()]
+    shapes = peek(job.source)
+    with _naming(job):  # Before decoding. EXIF may turn the picture, so it is taken the way that gives less.
+        target.sizes(sorted(shape, reverse=bool(target.height)) for shape in shapes)
     picture = read_picture(job.source)
-    try:
-        sizes = target.sizes(picture)
+    with _naming(job):
+        sizes = target.sizes(frame.shape for frame in picture.frames)
         check_fits(picture, max(max(size) for size in sizes), file_format)
         large = upscale_picture(model, picture, target, method, on_progress)
         write_picture(job.output, large, file_format)
         if job.compare:
             _draw_comparison(job.outputs[1], picture, large, target)
-    except (UserError, OSError) as error:
-        raise UserError(f"{job.source} -> {job.output}: {error}") from None
     return sizes[0]

@@ -96,7 +96,7 @@ VARIANTS = [f"dsfno-darcy+{variant}" for variant in read_variants("dsfno-darcy")
 
 @pytest.mark.parametrize("name", [*PAPER, *VARIANTS, "cno-navier-stokes+quick", "deeponet-shallow-water+quick"])
 def test_every_paper_preset_trains_at_a_reduced_size(cli, name, monkeypatch):
-    monkeypatch.setattr("fnotool.workflows.train.plot_losses", lambda *_: None)  # It would take most of the time.
+    monkeypatch.setattr("fnotool.workflows.session.plot_losses", lambda *_: None)  # It would take most of the time.
     tree = read_preset(name)
     settings = [
         *(f"model.{setting}" for setting in SMALL_MODELS[tree["model"]["name"]].split()),

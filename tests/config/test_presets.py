@@ -38,6 +38,7 @@ def test_a_preset_as_people_save_it_is_the_clean_one(content):
         (CLEAN + "  epohcs: 3\n", "train: unknown key 'epohcs'; did you mean 'epochs'"),
         (CLEAN + "  lr: 0.1\n", "key 'lr' is repeated"),
         (CLEAN.replace("0.002", ".nan"), "train.lr: .*finite"),
+        (CLEAN.replace("0.002", "nan"), "train.lr: .*finite"),
         (CLEAN + "model: {name: fnoo}", "did you mean 'fno'"),
         (CLEAN + "model: {widht: 3}", "model: unknown key 'widht'; did you mean 'width'"),
         (CLEAN + "model: {dynamic: [4]}", "layers are 0 to 3"),
@@ -45,7 +46,7 @@ def test_a_preset_as_people_save_it_is_the_clean_one(content):
         (CLEAN + "  minutes: 2\n", "either epochs or minutes"),
         ("extends: preset.yaml", "extends itself"),
         ("just words", "not a preset"),
-        ("a: !!python/object/apply:os.getcwd []", "not valid YAML"),
+        ("a: !!python/object/apply:os.getcwd []", "cannot be read as YAML"),
     ],
 )
 def test_a_fault_in_a_preset_is_named(content, message):

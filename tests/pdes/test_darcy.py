@@ -1,27 +1,17 @@
 import numpy as np
 import pytest
 import torch
-from scipy import sparse
-from scipy.sparse.linalg import spsolve
 from torch.testing import assert_close
 
+from benchmarks.references import direct_darcy
 from fnotool.pdes.darcy import Darcy, solve_pressure
 from fnotool.pdes.random_field import walled_field
-
-
-def direct_solve(a):
-    size = len(a)
-    step, inner = sparse.diags([1.0, -1.0], [0, -1], (size - 1, size - 2)), sparse.eye(size - 2)
-    faces = (a[1:, 1:-1] + a[:-1, 1:-1]) / 2, (a[1:-1, 1:] + a[1:-1, :-1]) / 2
-    gradients = sparse.kron(step, inner), sparse.kron(inner, step)
-    matrix = sum(g.T @ sparse.diags(face.ravel()) @ g for g, face in zip(gradients, faces)) * (size - 1) ** 2
-    return np.pad(spsolve(matrix.tocsc(), np.ones((size - 2) ** 2)).reshape(size - 2, -1), 1)
 
 
 @pytest.mark.parametrize("settings", [{}, {"solver_grid": 49, "high": 1e-3, "low": 1e-9}])
 def test_pressure_is_that_of_a_sparse_direct_solve(settings):
     a = Darcy(**settings).initial(np.random.default_rng(0))
-    exact = direct_solve(a)
+    exact = direct_darcy(a)
     assert np.linalg.norm(solve_pressure(torch.tensor(a[None]))[0].numpy() - exact) < 1e-5 * np.linalg.norm(exact)
 
 

@@ -1,4 +1,5 @@
 import json
+import resource
 import signal
 import subprocess
 import sys
@@ -10,6 +11,7 @@ import pytest
 import torch
 from safetensors.torch import load_file
 
+import fnotool
 from fnotool.config.presets import parse_overrides
 from fnotool.errors import UserError
 from fnotool.progress import Progress
@@ -36,7 +38,7 @@ def run(preset, folder, settings="", stop_after=None, **options):
             if len(updates) == stop_after:
                 stop.set()
 
-    return train(Request(preset, parse_overrides(settings.split()), Path(folder), **options), report, stop)
+    return train(Request(preset, parse_overrides(settings.split()), Path(folder), **options), report, stop.is_set)
 
 
 def assert_same_runs(a, b):
@@ -59,18 +61,86 @@ def test_a_resumed_run_is_bit_identical(preset, pairs, photo):
     assert_same_runs("unbroken", "broken")
 
 
-@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
-def test_a_killed_process_resumes(cli, pairs, number):
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_saves_and_says_how_to_resume(cli, pairs, number):
     line = "train auto --data pairs.pt --set model.width=4 --set train.batch_size=8 --epochs 30 -o"
     cli(line, "unbroken")
     process = subprocess.Popen([sys.executable, "-m", "fnotool", *line.split(), "broken"], stderr=subprocess.PIPE)
     while process.poll() is None and not Path("broken/checkpoint.safetensors").exists():
         time.sleep(0.005)
     process.send_signal(number)
-    assert (b"fnotool train auto -o broken --resume" in process.communicate()[1]) == (number == signal.SIGTERM)
+    assert b"fnotool train auto -o broken --resume" in process.communicate()[1]
     assert not Path("broken/model.safetensors").exists()
     cli("train auto -o broken --resume")
     assert_same_runs("unbroken", "broken")
+
+
+KILLER = """
+import os, random, signal, sys, time
+import matplotlib.figure, torch._dynamo  # Loaded once, so that each run starts at once.
+from fnotool.cli.app import main
+from fnotool.workflows import session, train
+
+session._SECONDS_BETWEEN_SAVES = 0  # Many kills then land in a save.
+random.seed(0)
+for kill in range(20):
+    if not (child := os.fork()):
+        main(sys.argv[1:])
+    saved = lambda: os.path.exists(name := "broken/checkpoint.safetensors") and os.stat(name).st_mtime_ns
+    before = saved()
+    while kill % 4 and saved() == before:  # The others come while it starts.
+        time.sleep(0.001)
+    time.sleep(random.uniform(0, 0.06))
+    os.kill(child, signal.SIGKILL)
+    assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == -signal.SIGKILL
+"""
+
+
+def test_twenty_kills_at_random_moments_change_nothing(cli, pairs):
+    line = "train auto --data pairs.pt --set model.width=4 --set train.batch_size=8 --epochs 60 --resume -o"
+    cli(line, "unbroken")
+    subprocess.run([sys.executable, "-c", KILLER, *line.split(), "broken"], check=True, timeout=300)
+    assert not Path("broken/model.safetensors").exists()
+    assert "Resuming" in cli(line, "broken").err
+    assert_same_runs("unbroken", "broken")
+    assert sorted(Path("broken").iterdir()) == sorted(RunFolder(Path("broken")).files)
+
+
+def test_a_full_disk_leaves_the_last_good_checkpoint(pairs):
+    run("auto", "unbroken", RUNS["auto"])
+    run("auto", "run", RUNS["auto"], stop_after=5)
+    before, usual = Path("run/checkpoint.safetensors").read_bytes(), resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (len(before) // 2, usual[1]))
+    try:
+        with pytest.raises(UserError, match=r"cannot write run/checkpoint.*is the last good checkpoint"):
+            run("auto", "run", resume=True)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, usual)
+    assert Path("run/checkpoint.safetensors").read_bytes() == before
+    run("auto", "run", resume=True)
+    assert_same_runs("unbroken", "run")
+
+
+@pytest.mark.parametrize("preset", RUNS)
+def test_a_rate_of_a_million_gives_an_error_and_no_model(preset, pairs, photo):
+    photo.save("photo.png")
+    with pytest.raises(UserError, match=r"diverged at update.*train\.lr=1e\+06"):
+        run(preset, "run", RUNS[preset] + " train.lr=1e6")
+    assert not Path("run/model.safetensors").exists()
+
+
+def test_one_epoch_learns_and_its_model_keeps_the_statistics_once_the_data_is_gone(pairs):
+    torch.save({"x": 1e-9 * pairs[0], "y": 101325 + pairs[1]}, "pairs.pt")
+    run(
+        "auto", "run", "data.path=pairs.pt data.validation=0 train.batch_size=29 train.epochs=1"
+    )  # It ends on one sample.
+    Path("pairs.pt").unlink()
+    model, (record, *_) = fnotool.load("run"), RunFolder(Path("run")).records()
+    assert record.lr > 1e-5 and model.network.out.weight.any()
+    assert model.mean.tolist() == pytest.approx(
+        [101325 + pairs[1].mean().item(), 1e-9 * pairs[0].mean().item()], rel=1e-6, abs=0
+    )
+    assert model.std.tolist() == pytest.approx([pairs[1].std().item(), 1e-9 * pairs[0].std().item()], rel=1e-3, abs=0)
 
 
 def test_resuming_with_other_settings_or_data_is_refused(pairs):

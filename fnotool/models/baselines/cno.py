@@ -4,12 +4,12 @@ from itertools import pairwise
 from typing import Literal
 
 import torch
-from pydantic import Field, NonNegativeInt, PositiveInt
+from pydantic import Field, NonNegativeInt
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 from fnotool.fields import Problem
-from fnotool.layers.encoders import conv3x3
+from fnotool.layers.encoders import Residual, conv3x3
 from fnotool.models.network import Network, NetworkConfig
 from fnotool.resample import resample, whole
 
@@ -21,7 +21,7 @@ class CNOConfig(NetworkConfig):
 
     name: Literal["cno"] = "cno"
     width: int = Field(32, ge=2)
-    levels: PositiveInt = 3
+    levels: int = Field(3, ge=1, le=12)
     skip_blocks: NonNegativeInt = 4
     neck_blocks: NonNegativeInt = 6
 
@@ -50,13 +50,8 @@ def _end(before: int, after: int, grid: tuple[int, ...]) -> nn.Sequential:
     return nn.Sequential(conv3x3(before, _LIFTED), FilteredActivation(grid), conv3x3(_LIFTED, after))
 
 
-class _Residual(nn.Module):
-    def __init__(self, width: int, grid: tuple[int, ...]) -> None:
-        super().__init__()
-        self.branch = nn.Sequential(_block(width, width, grid), conv3x3(width, width), nn.BatchNorm2d(width))
-
-    def forward(self, v: Tensor) -> Tensor:
-        return v + self.branch(v)
+def _residual(width: int, grid: tuple[int, ...]) -> Residual:
+    return Residual(_block(width, width, grid), conv3x3(width, width), nn.BatchNorm2d(width))
 
 
 class CNO(Network):
@@ -70,7 +65,7 @@ class CNO(Network):
         self.lift = _end(channels_in, widths[0], grids[0])
         self.down = nn.ModuleList(_block(*pair, grid) for pair, grid in zip(pairwise(widths), grids[1:]))
         self.across = nn.ModuleList(
-            nn.Sequential(*(_Residual(width, grid) for _ in range(count)), _block(width, width, grid))
+            nn.Sequential(*(_residual(width, grid) for _ in range(count)), _block(width, width, grid))
             for width, grid, count in zip(widths, grids, counts)
         )
         # Each level but the neck passes on its own features beside those that came up to it.

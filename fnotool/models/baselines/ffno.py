@@ -2,12 +2,12 @@
 
 from typing import Literal
 
-from pydantic import NonNegativeInt, PositiveInt
+from pydantic import PositiveInt
 from torch import Tensor, nn
 from torch.nn.utils.parametrizations import weight_norm
 
 from fnotool.fields import Problem
-from fnotool.layers.padding import WallPadding, fit
+from fnotool.layers.padding import Padding, WallPadding, fit
 from fnotool.layers.pointwise import Pointwise
 from fnotool.layers.spectral_kernels import StaticKernel
 from fnotool.models.network import Network, NetworkConfig
@@ -24,7 +24,7 @@ class FFNOConfig(NetworkConfig):
     depth: PositiveInt = 4
     expansion: PositiveInt = 2
     weight_norm: bool = False
-    padding: NonNegativeInt = 0
+    padding: Padding = 0
 
     def build(self, channels_in: int, problem: Problem) -> "FFNO":
         return FFNO(self, channels_in, problem)

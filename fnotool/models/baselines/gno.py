@@ -13,6 +13,7 @@ from pydantic import Field, PositiveInt
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from fnotool.config.schema import Count
 from fnotool.fields import Problem
 from fnotool.models.network import Network, NetworkConfig
 
@@ -23,10 +24,12 @@ class GNOConfig(NetworkConfig):
     name: Literal["gno"] = "gno"
     coordinates: Literal["linear", "natural"] = "linear"
     width: PositiveInt = 64
-    depth: PositiveInt = 6
+    depth: Count = 6
     kernel_widths: tuple[PositiveInt, ...] = (500, 1000)
     radius: float = Field(0.1, gt=0, le=0.5)  # As a share of each side.
-    rings: PositiveInt = 2  # Neighbours along one radius. The ball is sampled, as in the authors' Nystrom form.
+    rings: int = Field(
+        2, ge=1, le=16
+    )  # Neighbours along one radius. The ball is sampled, as in the authors' Nystrom form.
 
     def build(self, channels_in: int, problem: Problem) -> "GNO":
         return GNO(self, channels_in, problem)
@@ -36,8 +39,9 @@ class GNO(Network):
     def __init__(self, config: GNOConfig, channels_in: int, problem: Problem) -> None:
         super().__init__()
         self.depth, self.periodic, width = config.depth, problem.periodic, config.width
-        lattice = torch.tensor(list(product(range(-config.rings, config.rings + 1), repeat=len(problem.grid))))
-        self._offsets = (lattice[lattice.square().sum(1) <= config.rings**2] * config.radius / config.rings).tolist()
+        lattice = product(range(-config.rings, config.rings + 1), repeat=len(problem.grid))
+        within = (point for point in lattice if sum(k * k for k in point) <= config.rings**2)
+        self._offsets = [[k * config.radius / config.rings for k in point] for point in within]
         self.memory = len(self._offsets) * (3 * width**2 + sum(config.kernel_widths)) / 500
         self.lift, self.local = nn.Linear(channels_in, width), nn.Linear(width, width)
         self.kappa = nn.Sequential()

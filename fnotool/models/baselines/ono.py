@@ -11,6 +11,7 @@ from pydantic import PositiveInt
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from fnotool.config.schema import Count
 from fnotool.fields import Problem
 from fnotool.layers.galerkin import GalerkinAttention
 from fnotool.layers.pointwise import perceptron
@@ -24,7 +25,7 @@ class ONOConfig(NetworkConfig):
 
     name: Literal["ono"] = "ono"
     width: PositiveInt = 128
-    depth: PositiveInt = 5
+    depth: Count = 5
     heads: PositiveInt = 8
     features: PositiveInt = 32
 

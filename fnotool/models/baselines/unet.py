@@ -4,7 +4,7 @@ from itertools import pairwise
 from typing import Literal
 
 import torch
-from pydantic import PositiveInt
+from pydantic import Field, PositiveInt
 from torch import Tensor, nn
 from torch.nn import functional as F
 
@@ -15,7 +15,7 @@ from fnotool.models.network import Network, NetworkConfig
 class UNetConfig(NetworkConfig):
     name: Literal["unet"] = "unet"
     width: PositiveInt = 32
-    levels: PositiveInt = 4
+    levels: int = Field(4, ge=1, le=12)
 
     def build(self, channels_in: int, problem: Problem) -> "UNet":
         self.require_plane(problem, least=2 * 2**self.levels)
