@@ -45,3 +45,10 @@ variants:
         - {begin: 0, unroll: 2, batch_size: 1}
         - {begin: 0.4, unroll: 5, batch_size: 1}
     train: {minutes: 16, lr: 3.0e-3, seed: 1, validations: 1}
+  polish:  # The third stage, from --init.
+    about: {cost: 45 core-minutes}
+    task:
+      stages:
+        - {begin: 0, unroll: 2, batch_size: 1}
+        - {begin: 0.4, unroll: 5, batch_size: 1}
+    train: {minutes: 45, lr: 3.0e-3, seed: 2, validations: 3}
