@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-_FEWEST_MULTIPLICATIONS = 3 * 10**6
+_FEWEST_MULTIPLICATIONS = 15 * 10**5
 
 
 @cache

@@ -4,7 +4,7 @@ from torch.nn import functional as F
 from torch.testing import assert_close
 
 from fnotool import products
-from fnotool.layers import head
+from fnotool.layers import fused
 from fnotool.layers.pointwise import Pointwise
 
 
@@ -26,12 +26,12 @@ def test_onednn_gives_the_product_and_its_two_derivatives(monkeypatch, sizes, tu
 
 
 def test_the_head_in_blocks_equals_the_plain_formula(monkeypatch):
-    monkeypatch.setattr(head, "_VALUES_PER_BLOCK", 100)
+    monkeypatch.setattr(fused, "_VALUES_PER_BLOCK", 100)
     first, second = Pointwise(3, 12).double(), Pointwise(12, 2).double()
     x = torch.randn(2, 3, 5, 7).double().requires_grad_()
     given = [x, *first.parameters(), *second.parameters()]
     hidden = F.gelu(F.linear(x.movedim(1, -1), first.weight, first.bias))
-    fast, slow = head.bind_head(first, second)(x), F.linear(hidden, second.weight, second.bias).movedim(-1, 1)
+    fast, slow = fused.bind_head(first, second)(x), F.linear(hidden, second.weight, second.bias).movedim(-1, 1)
     assert_close(fast, slow)
     assert_close(*(torch.autograd.grad(y.sin().sum(), given) for y in (fast, slow)))
-    assert torch.autograd.gradgradcheck(lambda x: head.bind_head(first, second)(x), x[:1, :, :2])
+    assert torch.autograd.gradgradcheck(lambda x: fused.bind_head(first, second)(x), x[:1, :, :2])

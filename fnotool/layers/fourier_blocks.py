@@ -1,5 +1,6 @@
 """The layers of an FNO: a spectral kernel with the pointwise maps around it."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 
@@ -7,7 +8,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from fnotool.layers.pointwise import Pointwise, from_rows, to_rows
+from fnotool.devices import full_precision
+from fnotool.layers.fused import bind_join
+from fnotool.layers.pointwise import Pointwise, from_rows, to_rows, with_ones
 from fnotool.layers.spectral_kernels import StaticKernel
 from fnotool.layers.stencil import Stencil
 from fnotool.products import product
@@ -16,15 +19,8 @@ from fnotool.spectral import FourierBasis
 _EPSILON = 1e-5
 
 
-def _instance_norm(v: Tensor) -> Tensor:
-    """As groups of one, which are several times faster on the CPU."""
-    return from_rows(
-        F.group_norm(to_rows(v).view(v.shape[1] * v.shape[0], 1, -1), 1, eps=_EPSILON).view(v.shape[1], -1), v
-    )
-
-
 class FourierBlock(nn.Module, ABC):
-    """(B, C, *grid) -> (B, C, *grid)."""
+    """Takes and gives rows, (C, B * points)."""
 
     def __init__(self, kernel: StaticKernel) -> None:
         super().__init__()
@@ -35,14 +31,13 @@ class FourierBlock(nn.Module, ABC):
         """The block on one grid at its present weights, with the work done that any number of calls can share."""
 
     def kernel_input(self, v: Tensor, basis: FourierBasis) -> Tensor:
-        return basis.forward(v)
+        return basis.analyse(v)
 
 
 class PaperBlock(FourierBlock):
     """`GELU(L2(GELU(L1(N(K(N(v)))))) + Skip(v))`, where N is instance normalisation or nothing.
 
-    The second N and L1 are applied in the kept modes, which are far fewer than the points. There N is a zeroed mean
-    mode and a scale, whose variance follows from Parseval's theorem.
+    The second N and L1 act on the coordinates in the kept modes, which are far fewer than the points.
     """
 
     def __init__(self, width: int, kernel: StaticKernel, norm: bool, last: bool) -> None:
@@ -51,26 +46,33 @@ class PaperBlock(FourierBlock):
         self.first, self.second, self.skip = (Pointwise(width, width) for _ in range(3))
 
     def kernel_input(self, v: Tensor, basis: FourierBasis) -> Tensor:
-        return basis.forward(_instance_norm(v) if self.norm else v)
+        if self.norm:  # As groups of one, which are several times faster on the CPU than instances.
+            v = torch.group_norm(v.reshape(-1, 1, math.prod(basis.grid)), 1, eps=_EPSILON).view(v.shape)
+        return basis.analyse(v)
 
     def bind(self, basis: FourierBasis) -> Callable[[Tensor], Tensor]:
-        convolve, second, skip = self.kernel.bind(), self.second.weight, self.skip.weight
-        first, first_bias = self.first.weight.T.to(basis.constant.dtype), basis.constant * self.first.bias
-        bias, kept = (self.second.bias + self.skip.bias)[:, None], 1 - basis.constant * self.norm
+        convolve, join = self.kernel.bind(), bind_join(self.second, self.skip)
+        first, first_bias, varying = self.first.weight, self.first.bias[:, None, None], 1 - basis.constant
 
         def block(v: Tensor) -> Tensor:
-            spectrum = convolve(self.kernel_input(v, basis))
-            if self.norm:
-                spectrum = spectrum * (basis.variance(spectrum) + _EPSILON).rsqrt().to(spectrum.dtype)
-            hidden = F.gelu(basis.inverse(torch.addcmul(first_bias, spectrum @ first, kept)))
-            z = product(second, to_rows(hidden)).add_(product(skip, to_rows(v))).add_(bias)
-            return from_rows(z if self.last else F.gelu(z), v)
+            with full_precision(v):
+                c = basis.coordinates(convolve(self.kernel_input(v, basis)))
+                if self.norm:
+                    c = c * varying
+                    c = c * ((c * c).sum(2, keepdim=True) + _EPSILON).rsqrt()
+                c = torch.addcmul(product(first, c.flatten(1)).view(c.shape), first_bias, basis.constant)
+            z = join(basis.synthesise(c), v)
+            return z if self.last else F.gelu(z)
 
         return block
 
 
 GATES: dict[str, Callable[[Tensor], Tensor]] = {"product": lambda a: a, "gated": F.gelu, "bounded": torch.tanh}
 """The plain product suits equations with a quadratic term, and the others suit the rest."""
+
+
+def _stacked(layers: nn.ModuleList, name: str) -> Tensor:
+    return torch.cat([layer.get_parameter(name) for layer in layers])
 
 
 class ResidualBlock(FourierBlock):
@@ -87,19 +89,18 @@ class ResidualBlock(FourierBlock):
 
     def bind(self, basis: FourierBasis) -> Callable[[Tensor], Tensor]:
         convolve, gate, stencil = self.kernel.bind(), self._gate, self.stencil
-        spectral = [layer.get_parameter("weight") for layer in self.spectral]
-        local = [
-            (a.get_parameter("weight"), b.get_parameter("bias")[:, None]) for a, b in zip(self.local, self.spectral)
-        ]
         out, out_bias = self.out.weight, self.out.bias[:, None]
+        weight = _stacked(self.spectral, "weight")
+        if not stencil:
+            weight = torch.column_stack([weight, _stacked(self.local, "weight"), _stacked(self.spectral, "bias")])
 
         def block(v: Tensor) -> Tensor:
-            rows, far = to_rows(v), to_rows(basis.inverse(convolve(basis.forward(v))))
+            far = basis.synthesise(basis.coordinates(convolve(basis.analyse(v))))
             if stencil:
-                near = [to_rows(part) for part in stencil(v).chunk(2, dim=1)]
+                both = product(weight, far).add_(to_rows(stencil(from_rows(v, basis.grid))))
             else:
-                near = [product(weight, rows).add_(bias) for weight, bias in local]
-            a, b = (product(weight, far).add_(part) for weight, part in zip(spectral, near))
-            return from_rows(rows + product(out, gate(a) * b).add_(out_bias), v)
+                both = product(weight, with_ones(far, v))
+            a, b = both.chunk(2)
+            return v + product(out, gate(a) * b).add_(out_bias)
 
         return block

@@ -1,7 +1,7 @@
-"""A network's last two pointwise layers, with a wide GELU between them.
+"""Pointwise layers around a GELU, with their gradients written out. They take rows, as in `layers.pointwise`.
 
-The wide tensor is never whole. It is made in blocks that fit the cache, and made again for the gradient, which
-costs less than a round trip to main memory.
+On a CPU these layers wait for memory, so the GELU's output is never kept: making it again for the gradient costs less
+than a round trip to main memory.
 """
 
 from collections.abc import Callable, Sequence
@@ -11,47 +11,87 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from fnotool.layers.pointwise import Pointwise, from_rows, to_rows
+from fnotool.layers.pointwise import Pointwise, from_rows, to_rows, with_ones
 from fnotool.products import product, runs_eagerly_on_cpu
 
-_VALUES_PER_BLOCK = 3 * 2**17
+aten = torch.ops.aten
+
+_VALUES_PER_BLOCK = 2**20
 
 
 def _blocks(rows: Tensor, hidden: int) -> Sequence[Tensor]:
     return rows.chunk(-(-rows.shape[1] * hidden // _VALUES_PER_BLOCK), dim=1)
 
 
-def _with_ones(rows: Tensor) -> Tensor:
-    """The last column of a matrix that multiplies this is a bias."""
-    return F.pad(rows, (0, 0, 0, 1), value=1.0)
+def _plain_join(hidden: Tensor, rows: Tensor, weight: Tensor) -> Tensor:
+    return product(weight, with_ones(F.gelu(hidden), rows))
 
 
-def _plain(rows: Tensor, first: Tensor, second: Tensor) -> Tensor:
-    return product(second, F.gelu(product(first, _with_ones(rows))))
+def _plain_head(rows: Tensor, first: Tensor, second: Tensor) -> Tensor:
+    return product(second, F.gelu(product(first, with_ones(rows))))
 
 
-class _InBlocks(torch.autograd.Function):
+def _activated_stack(hidden: Tensor, rows: Tensor) -> Tensor:
+    """`with_ones(gelu(hidden), rows)`, with one copy fewer."""
+    stack = rows.new_empty(len(hidden) + len(rows) + 1, rows.shape[1])
+    activated, copied, ones = stack.split([len(hidden), len(rows), 1])
+    aten.gelu.out(hidden, out=activated)
+    copied.copy_(rows)
+    ones.fill_(1)
+    return stack
+
+
+def _through_gelu(gradient: Tensor, given: Tensor) -> Tensor:
+    """In place."""
+    return aten.gelu_backward.grad_input(gradient, given, grad_input=gradient)
+
+
+class _Join(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, hidden: Tensor, rows: Tensor, weight: Tensor) -> Tensor:
+        ctx.save_for_backward(hidden, rows, weight)
+        return product(weight, _activated_stack(hidden, rows))
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, ...]:
+        hidden, rows, weight = ctx.saved_tensors
+        if torch.is_grad_enabled():  # The gradient is itself to be differentiated.
+            return torch.func.vjp(_plain_join, hidden, rows, weight)[1](gradient)
+        to_weight = product(gradient, _activated_stack(hidden, rows).T)
+        to_hidden, to_skip = product(weight[:, :-1].T, gradient).split([len(hidden), len(rows)])
+        return _through_gelu(to_hidden, hidden), to_skip, to_weight
+
+
+class _Head(torch.autograd.Function):
+    """The wide tensor is never whole: it is made in blocks that fit the cache."""
+
     @staticmethod
     def forward(ctx: Any, rows: Tensor, first: Tensor, second: Tensor) -> Tensor:
         ctx.save_for_backward(rows, first, second)
-        return torch.cat([_plain(block, first, second) for block in _blocks(rows, len(first))], dim=1)
+        blocks = (product(first, with_ones(block)) for block in _blocks(rows, len(first)))
+        return torch.cat([product(second, aten.gelu_.default(hidden)) for hidden in blocks], dim=1)
 
     @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, ...]:
         rows, first, second = ctx.saved_tensors
-        if torch.is_grad_enabled():  # The gradient is itself to be differentiated.
-            return torch.func.vjp(_plain, rows, first, second)[1](gradient)
-        to_rows, to_first, to_second = torch.empty_like(rows), torch.zeros_like(first), torch.zeros_like(second)
+        if torch.is_grad_enabled():
+            return torch.func.vjp(_plain_head, rows, first, second)[1](gradient)
+        to_given, to_first, to_second = torch.empty_like(rows), torch.zeros_like(first), torch.zeros_like(second)
         back = first[:, :-1].T.contiguous()
-        for block, above, target in zip(*(_blocks(x, len(first)) for x in (rows, gradient, to_rows))):
-            given = _with_ones(block)
+        for block, above, target in zip(*(_blocks(x, len(first)) for x in (rows, gradient, to_given))):
+            given = with_ones(block)
             hidden = product(first, given)
-            below = product(second.T, above)
-            torch.ops.aten.gelu_backward.grad_input(below, hidden, grad_input=below)
-            to_second += product(above, torch.ops.aten.gelu_(hidden).T)
+            below = _through_gelu(product(second.T, above), hidden)
+            to_second += product(above, aten.gelu_.default(hidden).T)
             to_first += product(below, given.T)
             target.copy_(product(back, below))
-        return to_rows, to_first, to_second
+        return to_given, to_first, to_second
+
+
+def bind_join(first: Pointwise, second: Pointwise) -> Callable[[Tensor, Tensor], Tensor]:
+    """`first(GELU(hidden)) + second(rows)`, as one matrix product, at the present weights."""
+    weight = torch.cat([first.weight, second.weight, (first.bias + second.bias)[:, None]], dim=1)
+    return lambda hidden, rows: (_Join.apply if runs_eagerly_on_cpu(rows) else _plain_join)(hidden, rows, weight)
 
 
 def bind_head(first: Pointwise, second: Pointwise) -> Callable[[Tensor], Tensor]:
@@ -59,6 +99,7 @@ def bind_head(first: Pointwise, second: Pointwise) -> Callable[[Tensor], Tensor]
     widen, narrow, bias = torch.cat([first.weight, first.bias[:, None]], dim=1), second.weight, second.bias[:, None]
 
     def head(x: Tensor) -> Tensor:
-        return from_rows((_InBlocks.apply if runs_eagerly_on_cpu(x) else _plain)(to_rows(x), widen, narrow) + bias, x)
+        rows = (_Head.apply if runs_eagerly_on_cpu(x) else _plain_head)(to_rows(x), widen, narrow)
+        return from_rows(rows + bias, x.shape[2:])
 
     return head

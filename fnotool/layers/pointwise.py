@@ -4,6 +4,9 @@ Its results are (B, C, *grid) with the channels outermost in memory. A whole bat
 each channel, and the next map is one matrix product.
 """
 
+from collections.abc import Sequence
+
+import torch
 from torch import Tensor, nn
 
 from fnotool.products import product
@@ -14,9 +17,13 @@ def to_rows(x: Tensor) -> Tensor:
     return x.transpose(0, 1).flatten(1)
 
 
-def from_rows(rows: Tensor, like: Tensor) -> Tensor:
-    """The reverse, for the batch and grid of `like`."""
-    return rows.view(rows.shape[0], like.shape[0], *like.shape[2:]).transpose(0, 1)
+def from_rows(rows: Tensor, grid: Sequence[int]) -> Tensor:
+    return rows.view(rows.shape[0], -1, *grid).transpose(0, 1)
+
+
+def with_ones(*rows: Tensor) -> Tensor:
+    """One below the other, and then a row of ones. The last column of a matrix that multiplies this is a bias."""
+    return torch.cat([*rows, rows[0].new_ones(1, rows[0].shape[1])])
 
 
 class Pointwise(nn.Linear):
@@ -24,7 +31,7 @@ class Pointwise(nn.Linear):
 
     def forward(self, x: Tensor) -> Tensor:
         rows = product(self.weight, to_rows(x))
-        return from_rows(rows if self.bias is None else rows.add_(self.bias[:, None]), x)
+        return from_rows(rows if self.bias is None else rows.add_(self.bias[:, None]), x.shape[2:])
 
 
 def perceptron(before: int, hidden: int, after: int, activation: nn.Module) -> nn.Sequential:

@@ -10,9 +10,9 @@ from torch import Tensor, nn
 from fnotool.errors import UserError
 from fnotool.fields import Problem
 from fnotool.layers.fourier_blocks import FourierBlock, PaperBlock, ResidualBlock
-from fnotool.layers.head import bind_head
+from fnotool.layers.fused import bind_head
 from fnotool.layers.padding import Padding, WallPadding, fit
-from fnotool.layers.pointwise import Pointwise
+from fnotool.layers.pointwise import Pointwise, from_rows, to_rows
 from fnotool.layers.spectral_kernels import DynamicKernel, InteractionKernel, Mixing, StaticKernel
 from fnotool.layers.spectral_weights import Form
 from fnotool.models.network import Network, NetworkConfig, Stage
@@ -104,8 +104,13 @@ class FNO(Network):
 
     def _stages(self, like: Tensor) -> list[Stage]:
         head = bind_head(cast(Pointwise, self.head[0]), self.out) if self.head else self.out
-        blocks = [block.bind(basis) for block, basis in zip(self.layers, self.bases(like))]
-        return [self.lift, self._padding.add, *blocks, partial(fit, grid=tuple(like.shape[2:])), head]
+        bases = self.bases(like)
+        blocks = [block.bind(basis) for block, basis in zip(self.layers, bases)]
+        crop = partial(fit, grid=tuple(like.shape[2:]))
+        return [self._lifted, *blocks, partial(from_rows, grid=bases[0].grid), crop, head]
+
+    def _lifted(self, x: Tensor) -> Tensor:
+        return to_rows(self._padding.add(self.lift(x)))
 
     def bind(self, like: Tensor) -> Stage:
         return partial(self, stages=self._stages(like))
@@ -116,5 +121,5 @@ class FNO(Network):
         return x
 
     def block_input(self, x: Tensor, layer: int) -> Tensor:
-        """What the block `layer` takes when the network is given `x`."""
-        return self.forward(x, self._stages(x)[: 2 + layer % len(self.blocks)])
+        """The rows that the block `layer` takes when the network is given `x`."""
+        return self.forward(x, self._stages(x)[: 1 + layer % len(self.blocks)])

@@ -47,100 +47,110 @@ def fft_wavenumbers(grid: Shape) -> Sequence[Tensor]:
 
 
 class FourierBasis(ABC):
-    """Takes fields on one grid to their kept modes and back. From the grid's end to the `periods` lie zeros."""
+    """Takes fields on one grid to their kept modes and back. From the grid's end to the `periods` lie zeros.
+
+    Inside a network, fields are rows, (C, B * points). The way back leads through real coordinates, (C, B, M), whose
+    squares add up to a field's mean square, as Parseval's theorem has it.
+    """
 
     def __init__(
         self, grid: Shape, modes: Shape, dtype: torch.dtype, device: torch.device, periods: Shape | None = None
     ) -> None:
         if dtype not in (torch.float32, torch.float64):
             raise UserError(f"Fourier transforms need float32 or float64, not {dtype}; use torch.autocast instead")
-        self.grid, self.periods, self.modes = grid, periods or grid, modes
+        self.grid, self.periods, self.modes, self.dtype = grid, periods or grid, modes, dtype
         self.band = tuple(len(k) for k in wavenumbers(modes))
         self._held = [2 * k.abs() < size for k, size in zip(wavenumbers(modes), self.periods)]
-        self._dtype = dtype
-        mean = torch.zeros(self.band, dtype=dtype)
-        mean[(*(k - 1 for k in modes[:-1]), 0)] = 1
-        self.constant = mean[..., None, None].to(device, dtype.to_complex())
-        """The spectrum of the field that is 1 everywhere."""
-        varying = reduce(lambda a, b: a[..., None] & b, self._held) * (1 - mean)
-        counts = varying * torch.where(torch.arange(modes[-1]) == 0, 0.5, 2)
-        self._counts, self._plane_counts = (x.flatten().to(device) for x in (counts, counts[..., 0]))
-        self._signs = torch.tensor([1, -1], dtype=dtype, device=device)
-        self._prepare(dtype, device)
+        # A mode off the plane of last frequency 0 also stands for its mirror image.
+        self._sizes = (2.0 - (torch.arange(modes[-1]) == 0).double()).sqrt()
+        sizes = reduce(lambda a, b: a[..., None] & b, self._held) * self._sizes
+        mean = torch.zeros(*self.band, 2, dtype=dtype)
+        mean[(*(k - 1 for k in modes[:-1]), 0, 0)] = 1
+        self.constant = mean.flatten().to(device)
+        """The coordinates of the field that is 1 everywhere."""
+        self._weights = self._prepare(torch.stack([sizes, sizes], -1), device).flatten().to(device, dtype)
 
     def forward(self, field: Tensor) -> Tensor:
         """(B, C, *grid) -> (*band, B, C)."""
-        with full_precision(field):
-            return self._forward(field.to(self._dtype))
+        return self.analyse(field.transpose(0, 1).flatten(1))
 
     def inverse(self, spectrum: Tensor) -> Tensor:
         """(*band, B, C) -> (B, C, *grid): the real part of the Fourier series, for any spectrum."""
-        with full_precision(spectrum):
-            return self._inverse(spectrum)
+        rows = self.synthesise(self.coordinates(spectrum))
+        return rows.view(rows.shape[0], -1, *self.grid).transpose(0, 1)
 
-    def variance(self, spectrum: Tensor) -> Tensor:
-        """The variance over the grid of `inverse(spectrum)`, by Parseval's theorem: (B, C).
+    def analyse(self, rows: Tensor) -> Tensor:
+        """The spectrum of rows."""
+        with full_precision(rows):
+            return self._analyse(rows if rows.dtype == self.dtype else rows.to(self.dtype))
 
-        Where the last frequency is 0, the band holds both k and -k, and the field has `(Z[k] + conj(Z[-k])) / 2`.
-        """
-        parts = torch.view_as_real(spectrum).reshape(len(self._counts), -1)
-        plane = parts[:: self.band[-1]]
-        with full_precision(spectrum):
-            squares, products = self._counts @ (parts * parts), self._plane_counts @ (plane * plane.flip(0))
-        return torch.addcmul(squares.view(-1, 2), products.view(-1, 2), self._signs).sum(1).view(spectrum.shape[-2:])
+    def coordinates(self, spectrum: Tensor) -> Tensor:
+        """Those of the field that a spectrum stands for."""
+        parts = torch.view_as_real(self._of_real_field(spectrum).movedim((-1, -2), (0, 1)).contiguous())
+        return parts.flatten(2) * self._weights
 
-    @abstractmethod
-    def _prepare(self, dtype: torch.dtype, device: torch.device) -> None: ...
-
-    @abstractmethod
-    def _forward(self, field: Tensor) -> Tensor: ...
+    def synthesise(self, coordinates: Tensor) -> Tensor:
+        """Rows from coordinates."""
+        with full_precision(coordinates):
+            return self._synthesise(coordinates)
 
     @abstractmethod
-    def _inverse(self, spectrum: Tensor) -> Tensor: ...
+    def _prepare(self, weights: Tensor, device: torch.device) -> Tensor:
+        """Gives the factors (*band, 2) that make coordinates of `_of_real_field`, from the usual ones."""
 
+    @abstractmethod
+    def _analyse(self, rows: Tensor) -> Tensor: ...
 
-def _hermitian(plane: Tensor) -> Tensor:
-    """The part of the plane of last frequency 0 that a real field can have: (*band[:-1], 1, B, C)."""
-    return (plane + plane.flip(list(range(plane.ndim - 3))).conj()) / 2
+    @abstractmethod
+    def _of_real_field(self, spectrum: Tensor) -> Tensor: ...
+
+    @abstractmethod
+    def _synthesise(self, coordinates: Tensor) -> Tensor: ...
 
 
 class MatrixBasis(FourierBasis):
     """One real matrix product an axis, which computes the kept modes alone.
 
     The last axis gives real and imaginary parts side by side. The others take the Hartley transform U, by `cos + sin`,
-    which needs half the work of a complex one and gives `Z[k] = (U[k] + i U[-k]) (1 - i) / 2`. That last factor is
-    part of the last axis's matrix. Fields have their channels outermost in memory, as pointwise layers leave them.
+    which needs half the work of a complex one and gives `Z[k] = (U[k] + i U[-k]) (1 - i) / 2`.
     """
 
-    def _prepare(self, dtype: torch.dtype, device: torch.device) -> None:
+    def _prepare(self, weights: Tensor, device: torch.device) -> Tensor:
         *leading, last = (
             held[:, None] * torch.exp(2j * math.pi / period * (k.outer(torch.arange(size)) % period).double())
             for k, size, period, held in zip(wavenumbers(self.modes), self.grid, self.periods, self._held)
         )
-        self._hartley = [(wave.real + wave.imag).to(device, dtype) for wave in leading]
-        parts = torch.view_as_real((last.conj() * (0.5 - 0.5j) ** len(leading)).T.contiguous())
-        twice_but_mean = 2.0 - (torch.arange(self.modes[-1]) == 0).double()
-        self._analysis = (parts / math.prod(self.periods)).flatten(1).to(device, dtype)
-        self._synthesis = (parts * twice_but_mean[:, None]).flatten(1).T.contiguous().to(device, dtype)
+        self._hartley = [(wave.real + wave.imag).to(device, self.dtype) for wave in leading]
+        self._hartley_back = [matrix.T for matrix in self._hartley]
+        analysis = last.conj() * (0.5 - 0.5j) ** len(leading) / math.prod(self.periods)
+        self._analysis, synthesis = (
+            torch.view_as_real(waves.T.contiguous()).flatten(1).to(device, self.dtype)
+            for waves in (analysis, last.conj() * self._sizes[:, None])
+        )
+        self._synthesis = synthesis.T.contiguous()
+        weights[..., 0, 1] = 0  # The sine of frequency 0.
+        return weights
 
-    def _forward(self, field: Tensor) -> Tensor:
-        parts = product(field.transpose(0, 1).reshape(-1, self.grid[-1]), self._analysis)
+    def _analyse(self, rows: Tensor) -> Tensor:
+        parts = product(rows.reshape(-1, self.grid[-1]), self._analysis)
         for axis in reversed(range(len(self._hartley))):
             parts = self._along(axis, self._hartley[axis], parts)
-        spectrum = torch.view_as_complex(parts.view(field.shape[1], field.shape[0], *self.band, 2))
+        spectrum = torch.view_as_complex(parts.view(rows.shape[0], -1, *self.band, 2))
         spectrum = spectrum.movedim((0, 1), (-1, -2)).contiguous()
         for axis in range(len(self._hartley)):
             spectrum = spectrum.add(spectrum.flip(axis), alpha=1j)
         return spectrum
 
-    def _inverse(self, spectrum: Tensor) -> Tensor:
+    def _of_real_field(self, spectrum: Tensor) -> Tensor:
         for axis in range(len(self._hartley)):
             spectrum = spectrum.add(spectrum.flip(axis), alpha=-1j)
-        parts = torch.view_as_real(spectrum.movedim((-1, -2), (0, 1)).contiguous())
-        for axis, matrix in enumerate(self._hartley):
-            parts = self._along(axis, matrix.T, parts)
-        field = product(parts.view(-1, 2 * self.band[-1]), self._synthesis)
-        return field.view(spectrum.shape[-1], spectrum.shape[-2], *self.grid).transpose(0, 1)
+        return spectrum * (0.5 + 0.5j) ** len(self._hartley) if self._hartley else spectrum
+
+    def _synthesise(self, coordinates: Tensor) -> Tensor:
+        parts = coordinates
+        for axis, matrix in enumerate(self._hartley_back):
+            parts = self._along(axis, matrix, parts)
+        return product(parts.view(-1, 2 * self.band[-1]), self._synthesis).view(coordinates.shape[0], -1)
 
     def _along(self, axis: int, matrix: Tensor, parts: Tensor) -> Tensor:
         """The axes after this one hold modes."""
@@ -151,27 +161,33 @@ class MatrixBasis(FourierBasis):
 class FFTBasis(FourierBasis):
     """An FFT an axis, cropped to the kept modes before the next one."""
 
-    def _prepare(self, dtype: torch.dtype, device: torch.device) -> None:
+    def _prepare(self, weights: Tensor, device: torch.device) -> Tensor:
         self._in_band = [held.nonzero()[:, 0].to(device) for held in self._held]
         axes = zip(wavenumbers(self.modes), self._held, self.periods)
         self._in_fft = [(k[held] % period).to(device) for k, held, period in axes]
+        self._sizes = self._sizes.to(device, self.dtype)
+        return weights
 
-    def _forward(self, field: Tensor) -> Tensor:
-        spectrum = field
+    def _analyse(self, rows: Tensor) -> Tensor:
+        spectrum = rows.reshape(rows.shape[0], -1, *self.grid)
         for axis in reversed(range(len(self.grid))):
             transform = torch.fft.fft if spectrum.is_complex() else torch.fft.rfft
             spectrum = transform(spectrum, n=self.periods[axis], dim=axis + 2, norm="forward")
             spectrum = _move(spectrum, axis + 2, self._in_fft[axis], self._in_band[axis], self.band[axis])
-        return spectrum.movedim((0, 1), (-2, -1)).contiguous()
+        return spectrum.movedim((0, 1), (-1, -2)).contiguous()
 
-    def _inverse(self, spectrum: Tensor) -> Tensor:
+    def _of_real_field(self, spectrum: Tensor) -> Tensor:
+        """The plane of last frequency 0 holds both k and -k, and a real field has only its Hermitian part."""
         plane, rest = spectrum.split([1, self.band[-1] - 1], dim=-3)
-        spectrum = torch.cat([_hermitian(plane), rest], dim=-3).movedim((-2, -1), (0, 1))
+        return torch.cat([(plane + plane.flip(list(range(plane.ndim - 3))).conj()) / 2, rest], dim=-3)
+
+    def _synthesise(self, coordinates: Tensor) -> Tensor:
+        spectrum = torch.view_as_complex(coordinates.unflatten(2, (*self.band, 2))) / self._sizes
         for axis, (size, period) in enumerate(zip(self.grid[:-1], self.periods)):
             spectrum = _move(spectrum, axis + 2, self._in_band[axis], self._in_fft[axis], period)
             spectrum = torch.fft.ifft(spectrum, dim=axis + 2, norm="forward").narrow(axis + 2, 0, size)
         field = torch.fft.irfft(spectrum[..., : len(self._in_band[-1])], n=self.periods[-1], norm="forward")
-        return field[..., : self.grid[-1]]
+        return field[..., : self.grid[-1]].flatten(1).contiguous()
 
 
 def _move(x: Tensor, dim: int, sources: Tensor, targets: Tensor, size: int) -> Tensor:

@@ -21,10 +21,12 @@ from fnotool.devices import device_of, has_room
 from fnotool.errors import UserError
 from fnotool.layers.symmetry import Move
 from fnotool.metrics import relative_l2
+from fnotool.models import count_parameters
 from fnotool.models.surrogate import Surrogate
 from fnotool.samples import Samples, Trajectories
 from fnotool.tasks.field_scores import score_fields
-from fnotool.tasks.task import Loss, Part, Step
+from fnotool.tasks.task import Batch, Loss, Step
+from fnotool.threads import parts_at_once
 
 Symmetry = Callable[[Tensor, np.random.Generator], Tensor]
 """Maps the fields (..., *grid) of one solution to those of another, chosen at random."""
@@ -32,9 +34,11 @@ Symmetry = Callable[[Tensor, np.random.Generator], Tensor]
 Picks = tuple[tuple[int, int, int], ...]
 """For each window of a batch: its sample, its first frame and its length."""
 
-# The most grid points in one call of the network, and the most points times steps whose activations are held. A
-# larger batch is split, or where that would change its gradient, recomputed step by step.
-_ROOM, _ROOM_ON_GPU = {"cpu": (2**16, 25 * 2**16)}, (2**23, 2**23)
+# Grid points times steps whose activations are held at once. A larger batch is split, or where that would
+# change its gradient, recomputed step by step.
+_POINT_STEPS = {"cpu": 25 * 2**16}
+# A part on a CPU should fit the cache, but outweigh the assembling of the weights, which each one repeats.
+_POINTS_PER_PART, _PARAMETERS_PER_POINT = 2**14, 50
 _MOVES_UNTIL = 0.8  # Of the budget. The rest is on the data as it is, in case a symmetry holds only nearly.
 
 
@@ -91,6 +95,7 @@ class FieldTask:
         self._fine, self._calls = fine, 1 if fine else model.config.substeps  # Of the network, for a frame.
         if config.loss == "relative":
             train.require_nonzero(model.problem.history if config.stages else model.problem.start)
+        self._points_per_part = max(_POINTS_PER_PART, count_parameters(model) / _PARAMETERS_PER_POINT)
         device = device_of(model)
         if isinstance(train, Samples) and has_room(device, train.frames.nbytes + train.inputs.nbytes):
             train = replace(train, frames=train.frames.to(device), inputs=train.inputs.to(device))
@@ -140,22 +145,27 @@ class FieldTask:
             given += (noise.to(given, non_blocking=True) * self.model.std[: given.shape[2], None]).view(given.shape)
         return batch[:, :count].unflatten(1, (length, -1)), batch[:, count:]
 
-    def batch(self, step: Step) -> list[Part]:
+    def _split(self, windows: Tensor, steps: int, processes: int) -> tuple[int, int, bool]:
+        """Into how many parts, how many of them run at once, and whether to recompute their steps."""
+        count, network = len(windows), self.model.network
+        points = math.prod(windows.shape[3:]) * network.memory
+        fitting = _POINT_STEPS.get(windows.device.type, 2**23) / (steps * self._calls * points)
+        if network.batch_statistics:
+            if processes > 1:
+                raise UserError(
+                    f"the model '{self.model.config.name}' uses its whole batch at once, so it needs one process"
+                )
+            return 1, 1, steps > 1 and count > 2 * fitting
+        at_once = 1 if processes > 1 else parts_at_once(windows.device, min(count, int(fitting)), points)
+        size = min(fitting / at_once, self._points_per_part / points if windows.is_cpu else count)
+        turns = math.ceil(count / max(1, int(size)) / at_once / processes)
+        return min(count, turns * at_once * processes), at_once, steps > 1 and 2 * fitting < 1
+
+    def batch(self, step: Step) -> Batch:
         windows, inputs = self._draw(step)
         model, history = self.model, self.model.problem.history
-        count, steps = len(windows), windows.shape[1] - history
-        points = math.prod(windows.shape[3:]) * model.network.memory
-        most_points, most_point_steps = _ROOM.get(windows.device.type, _ROOM_ON_GPU)
-        fitting = most_point_steps / (steps * self._calls * points)
-        size = max(1, int(min(fitting, most_points / points)))
-        parts = min(count, step.processes * math.ceil(count / size / step.processes))
-        if model.network.batch_statistics:
-            if step.processes > 1:
-                raise UserError(
-                    f"the model '{model.config.name}' uses its whole batch at once, so it needs one process"
-                )
-            parts = 1
-        recompute = steps > 1 and count / parts > 2 * fitting
+        steps = windows.shape[1] - history
+        parts, at_once, recompute = self._split(windows, steps, step.processes)
 
         def loss(window: Tensor, constants: Tensor) -> Loss:
             call = model.bind(constants, self.config.mixed_precision)
@@ -165,7 +175,8 @@ class FieldTask:
             )
             return Loss(errors.sum(), errors.numel())
 
-        return [partial(loss, *piece) for piece in zip(windows.tensor_split(parts), inputs.tensor_split(parts))]
+        pieces = zip(windows.tensor_split(parts), inputs.tensor_split(parts))
+        return Batch([partial(loss, *piece) for piece in pieces], at_once)
 
     def _errors(self, prediction: Tensor, truth: Tensor) -> Tensor:
         """(B, T, C, *grid) -> (B, T). `standardized` measures each field in its own standard deviations."""

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from functools import cache
+from functools import cache, partial
 from itertools import islice
 
 import torch
@@ -13,8 +13,10 @@ from fnotool.errors import UserError
 from fnotool.models.network import Stage
 from fnotool.models.surrogate import Surrogate
 from fnotool.samples import Samples
+from fnotool.threads import parts_at_once, side_by_side
 
-_POINTS_PER_BATCH = {"cpu": 2**15}  # Small enough for a layer's activations to stay in the cache.
+_POINTS_ON_GPU, _POINTS_ON_CPU = 2**21, 2**19  # In one batch.
+_POINTS_PER_THREAD = 5 * 2**12  # Few enough for a layer's activations to stay in the cache.
 _STEPS_PER_COPY = {"cpu": 1}  # The host waits for a GPU once for each copy.
 _MOST_GRAPHED_POINTS, _FEWEST_GRAPHED_STEPS = 2**18, 8
 
@@ -46,13 +48,21 @@ def _graphed(step: Stage) -> Stage:
     return replay
 
 
+@torch.inference_mode()
+def _advance(march: Iterator[Tensor], steps: int) -> Tensor:
+    return torch.stack(list(islice(march, steps)))
+
+
 class Predictor:
     """`steps` frames at a time on one grid, at the model's present weights."""
 
     def __init__(self, model: Surrogate, grid: tuple[int, ...], steps: int) -> None:
         self._model, self._steps, self._device = model, steps, device_of(model)
-        points = _POINTS_PER_BATCH.get(self._device.type, 2**21) / model.network.memory**0.5
-        self.batch_size = max(1, int(points / math.prod(grid) / 2 ** len(model.problem.average)))
+        self._points = math.prod(grid) * model.network.memory**0.5 * 2 ** len(model.problem.average)
+        self.batch_size = max(1, int(_POINTS_ON_GPU / self._points))
+        if self._device.type == "cpu":
+            parts = parts_at_once(self._device, int(_POINTS_ON_CPU / self._points), self._points)
+            self.batch_size = parts * max(1, int(_POINTS_PER_THREAD / self._points))
         with torch.no_grad():
             self._step = model.bind(model.mean.new_empty(0, 0, *grid))
         self._graphed_step = _graphed(self._step)
@@ -61,16 +71,18 @@ class Predictor:
         size = math.ceil(samples / math.ceil(samples / self.batch_size))
         return (slice(first, first + size) for first in range(0, samples, size))
 
-    @torch.inference_mode()
     def frames(self, batch: Samples, start: int) -> Iterator[Tensor]:
         """Each is (B, C, *grid) on the batch's device. The first has the index `start`."""
         model, device = self._model, self._device
         past, inputs = batch.frames[:, start - model.problem.history : start].to(device), batch.inputs.to(device)
-        small = len(batch) * math.prod(batch.shape[3:]) <= _MOST_GRAPHED_POINTS
-        graphed = device.type == "cuda" and model.network.graphable and small and self._steps >= _FEWEST_GRAPHED_STEPS
-        frames = islice(model.march(past, inputs, self._graphed_step if graphed else self._step), self._steps)
-        while some := list(islice(frames, _STEPS_PER_COPY.get(device.type, 16))):
-            yield from torch.stack(some).to(batch.frames.device)
+        small = len(batch) * self._points <= _MOST_GRAPHED_POINTS and self._steps >= _FEWEST_GRAPHED_STEPS
+        step = self._graphed_step if device.type == "cuda" and model.network.graphable and small else self._step
+        parts, at_a_time = parts_at_once(device, len(batch), self._points), _STEPS_PER_COPY.get(device.type, 16)
+        marches = [model.march(*part, step) for part in zip(past.tensor_split(parts), inputs.tensor_split(parts))]
+        with side_by_side(parts) as each:
+            for done in range(0, self._steps, at_a_time):
+                advance = partial(_advance, steps=min(at_a_time, self._steps - done))
+                yield from torch.cat(list(each(advance, marches)), dim=1).to(batch.frames.device)
 
     def finite_frames(self, batch: Samples, start: int) -> Iterator[Tensor]:
         """The same, up to an error at the first that is NaN or infinite."""

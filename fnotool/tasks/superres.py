@@ -20,7 +20,7 @@ from fnotool.formats.picture_pack import StoredPicture
 from fnotool.models.difffno import MEAN, RESIDUAL_STD, DiffFNO, Encoded, Sampling
 from fnotool.resample import whole
 from fnotool.tasks.picture_scores import centre, score_picture
-from fnotool.tasks.task import Loss, Part, Step
+from fnotool.tasks.task import Batch, Loss, Step
 
 _VALIDATION_SIDE = 512
 _VALIDATION_SCALE = 4
@@ -101,10 +101,10 @@ class SuperResTask:
             return self._pairs(count, patch, math.ceil(patch * scale), rng)
         return self._pairs(count, max(math.floor(patch / scale), 1), patch, rng)
 
-    def batch(self, step: Step) -> list[Part]:
+    def batch(self, step: Step) -> Batch:
         rng, size = step.rng(), self.config.patches_per_scale
         counts = [min(size, step.batch_size - first) for first in range(0, step.batch_size, size)]
-        return [partial(self._loss, *part) for part in zip(counts, rng.spawn(len(counts)))]
+        return Batch([partial(self._loss, *part) for part in zip(counts, rng.spawn(len(counts)))])
 
     def _loss(self, count: int, rng: np.random.Generator) -> Loss:
         model, (low_res, high_res) = self.model, self._draw(count, rng)

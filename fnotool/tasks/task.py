@@ -36,7 +36,13 @@ class Loss(NamedTuple):
 
 
 Part = Callable[[], Loss]
-"""A share of one update's loss. The activations of only one are held at a time."""
+
+
+class Batch(NamedTuple):
+    """One update's loss in parts, so that the memory of only `at_once` of them is needed at a time."""
+
+    parts: Sequence[Part]
+    at_once: int = 1  # At most the number of CPU threads.
 
 
 class Task(Protocol):
@@ -46,7 +52,7 @@ class Task(Protocol):
     def samples(self) -> int:
         """How many make an epoch."""
 
-    def batch(self, step: Step) -> Sequence[Part]:
+    def batch(self, step: Step) -> Batch:
         """What one update learns from. Every process of a job is given the same parts."""
 
     def validate(self) -> float | None:

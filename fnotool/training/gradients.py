@@ -1,13 +1,14 @@
 """The gradient of a batch, from its parts, which a team shares out."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
 
 import torch
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
-from fnotool.tasks.task import Loss, Part
+from fnotool.tasks.task import Batch, Loss, Part
+from fnotool.threads import side_by_side
 from fnotool.training.team import Team
 
 
@@ -24,23 +25,37 @@ class _Objective(nn.Module):
 
 class Gradients:
     def __init__(self, model: nn.Module, team: Team) -> None:
-        self._team = team
-        self._shared = None
-        if team.size > 1:
-            self._shared = DistributedDataParallel(_Objective(model), find_unused_parameters=True)
+        self._team, self._parameters = team, list(model.parameters())
+        self._shared = (
+            DistributedDataParallel(_Objective(model), find_unused_parameters=True) if team.size > 1 else None
+        )
 
-    def accumulate(self, parts: Sequence[Part]) -> Loss:
+    def accumulate(self, batch: Batch) -> Loss:
         """Add the whole batch's gradient to the parameters'. Gives this member's share of the loss."""
-        team, shared = self._team, self._shared
-        evaluate: Callable[[Part], Loss] = shared or (lambda part: part())
-        own = parts[team.rank :: team.size]
-        totals: list[Tensor] = []
-        terms = 0
-        # A member with no part must still join the others, so it works one out and gives it no weight.
+        losses = list(self._in_team(self._shared, batch.parts) if self._shared else self._alone(batch))
+        return Loss(torch.stack([loss.total for loss in losses]).sum(), sum(loss.terms for loss in losses))
+
+    def _alone(self, batch: Batch) -> Iterator[Loss]:
+        """Gradients are added in the parts' order, whichever is done first."""
+
+        def differentiate(part: Part) -> tuple[Loss, Sequence[Tensor | None]]:
+            total, terms = part()
+            return Loss(total.detach(), terms), torch.autograd.grad(total, self._parameters, allow_unused=True)
+
+        with side_by_side(batch.at_once) as each:
+            for loss, gradients in each(differentiate, batch.parts):
+                for parameter, gradient in zip(self._parameters, gradients):
+                    if gradient is not None and parameter.grad is not None:
+                        parameter.grad.add_(gradient)
+                    elif gradient is not None:
+                        parameter.grad = torch.empty_like(parameter).copy_(gradient)
+                yield loss
+
+    def _in_team(self, shared: DistributedDataParallel, parts: Sequence[Part]) -> Iterator[Loss]:
+        """A member with no part must still join the others, so it works one out and gives it no weight."""
+        own = parts[self._team.rank :: self._team.size]
         for number, part in enumerate(own or parts[:1], start=1):
-            with shared.no_sync() if shared and number < len(own) else nullcontext():
-                loss = evaluate(part)
-                (loss.total * (team.size * bool(own))).backward()  # The team takes a mean, and the loss is a sum.
-            totals.append(loss.total.detach() * bool(own))
-            terms += loss.terms * bool(own)
-        return Loss(torch.stack(totals).sum(), terms)
+            with shared.no_sync() if number < len(own) else nullcontext():
+                total, terms = shared(part)
+                (total * (self._team.size * bool(own))).backward()  # The team takes a mean, and the loss is a sum.
+            yield Loss(total.detach() * bool(own), terms * bool(own))

@@ -4,6 +4,7 @@ from torch.nn import functional as F
 from torch.testing import assert_close
 
 from fnotool.layers.fourier_blocks import PaperBlock, ResidualBlock
+from fnotool.layers.pointwise import from_rows, to_rows
 from fnotool.layers.spectral_kernels import DynamicKernel, InteractionKernel, StaticKernel
 from fnotool.spectral import fourier_basis
 
@@ -15,8 +16,9 @@ KERNELS = pytest.mark.parametrize(
         lambda modes: DynamicKernel(4, modes, gain=100),
         lambda modes: DynamicKernel(4, modes, gain=1, form="smooth"),
         lambda modes: InteractionKernel(4, modes),
+        lambda modes: StaticKernel(4, (*modes[:-1], 70)),
     ],
-    ids=["symmetric", "corners", "dynamic", "smooth", "interaction"],
+    ids=["symmetric", "corners", "dynamic", "smooth", "interaction", "fft"],
 )
 GRIDS = pytest.mark.parametrize("grid", [(12,), (10, 13), (4, 5), (6, 5, 7)])
 
@@ -28,9 +30,11 @@ def linear(layer, x):
 def assert_same_values_and_gradients(block, plain, grid):
     v = (torch.randn(2, 4, *grid).double() + 3).requires_grad_()
     probe = torch.randn_like(v)
-    fast, slow = block.bind(fourier_basis(tuple(v.shape[2:]), block.kernel.modes, v.dtype))(v), plain(v)
+    fast, slow = from_rows(block.bind(fourier_basis(grid, block.kernel.modes, v.dtype))(to_rows(v)), grid), plain(v)
     assert_close(fast, slow)
-    assert_close(*(torch.autograd.grad(y, [v, *block.parameters()], probe) for y in (fast, slow)))
+    assert_close(*(torch.autograd.grad(y, [v, *block.parameters()], probe, retain_graph=True) for y in (fast, slow)))
+    slopes = (torch.autograd.grad(y, v, probe, create_graph=True)[0] for y in (fast, slow))
+    assert_close(*(torch.autograd.grad(slope, v, probe) for slope in slopes))
 
 
 @KERNELS

@@ -75,8 +75,8 @@ def test_a_batch_with_shared_statistics_is_recomputed_and_keeps_its_gradient(mon
     samples = Samples(frames, frames[:, 0, :1], "", range(4))
     task, gradients = fields.FieldTask(model, fields.FieldTaskConfig(name="forecast"), samples, samples), []
     for room in (2**20, 100):
-        monkeypatch.setitem(fields._ROOM, "cpu", (room, room))
-        (part,) = task.batch(Step(0, 0, 0.0, 4))
+        monkeypatch.setitem(fields._POINT_STEPS, "cpu", room)
+        (part,) = task.batch(Step(0, 0, 0.0, 4)).parts
         gradients.append(torch.autograd.grad(part().total, list(model.parameters())))
     assert_close(*gradients)
 

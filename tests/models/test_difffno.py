@@ -43,7 +43,7 @@ def test_an_untrained_model_is_bicubic(input_layers):
 def test_the_loss_reaches_every_parameter(input_layers, switches, photo, randomise):
     model = randomise(tiny(input_layers, **switches), 0.02)
     config = SuperResConfig(patch=16, scales=[{"low": 2.3, "high": 2.3}], jpeg_share=0.5, mean_loss=input_layers)
-    (part,) = SuperResTask(model, config, [store("", photo)], []).batch(Step(0, 0, 0.0, 4))
+    (part,) = SuperResTask(model, config, [store("", photo)], []).batch(Step(0, 0, 0.0, 4)).parts
     part().total.backward()
     assert [name for name, p in model.named_parameters() if not (p.grad.any() and p.grad.isfinite().all())] == []
 

@@ -50,12 +50,10 @@ def test_dsfno_is_the_same_function_on_a_finer_grid(randomise):
 
 def test_padding_keeps_opposite_walls_apart_on_both_axes():
     model = build((24, 40), False, history=0, outputs=("u",), padding=6, norm=False, depth=1)
-    seen = []
-    for grid in ((24, 40), (48, 80)):
+    for grid, padded in (((24, 40), (30, 46)), ((48, 80), (60, 92))):
         assert model(torch.randn(1, 1, *grid)).shape == (1, 1, *grid)
-        seen.append(model.network.block_input(torch.randn(1, 1, *grid), 0))
-    assert [v.shape[2:] for v in seen] == [(30, 46), (60, 92)]
-    assert not seen[0][:, :, 24:].any() and not seen[0][..., 40:].any()
+        v = model.network.block_input(torch.randn(1, 1, *grid), 0).view(4, *padded)
+        assert v[:, : grid[0], : grid[1]].all() and not v[:, grid[0] :].any() and not v[..., grid[1] :].any()
 
 
 def test_unroll_feeds_each_prediction_back_oldest_frame_first(randomise):

@@ -60,10 +60,12 @@ def test_inverse_is_the_direct_sum_even_for_a_spectrum_that_is_not_hermitian(kin
 
 @BASES
 @SIZES
-def test_variance_obeys_parseval_for_any_spectrum(kind, grid, modes):
+def test_coordinates_obey_parseval_for_any_spectrum(kind, grid, modes):
     basis = kind(grid, modes, torch.float64, CPU)
     spectrum = torch.randn(*basis.band, 2, 3, dtype=torch.complex128)
-    assert_close(basis.variance(spectrum), basis.inverse(spectrum).flatten(2).var(2, correction=0))
+    coordinates, points = basis.coordinates(spectrum).transpose(0, 1), basis.inverse(spectrum).flatten(2)
+    assert_close(coordinates.square().sum(2), points.square().mean(2))
+    assert_close(coordinates @ basis.constant, points.mean(2))
 
 
 @BASES

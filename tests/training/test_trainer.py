@@ -13,7 +13,7 @@ from fnotool.models.surrogate import Surrogate
 from fnotool.progress import silent
 from fnotool.samples import Samples
 from fnotool.tasks import fields
-from fnotool.tasks.task import Loss, Step
+from fnotool.tasks.task import Batch, Loss, Step
 from fnotool.training.config import TrainConfig
 from fnotool.training.gradients import Gradients
 from fnotool.training.team import ALONE
@@ -31,7 +31,7 @@ class Bowl:
         nn.init.zeros_(self.model.weight)
 
     def batch(self, step):
-        return [lambda: Loss((self.model.weight - 1).square().sum(), 1)]
+        return Batch([lambda: Loss((self.model.weight - 1).square().sum(), 1)])
 
     def validate(self):
         return abs(self.model.weight.item() - 0.5)
@@ -99,14 +99,15 @@ def test_an_epoch_visits_each_sample_once_in_a_new_order():
 
 @pytest.mark.parametrize("budget", [2**20, 100, 10])
 def test_the_paper_s_loss_is_a_sum_over_samples_and_steps_however_the_batch_is_split(budget, monkeypatch):
-    monkeypatch.setitem(fields._ROOM, "cpu", (2**20, budget))
+    monkeypatch.setitem(fields._POINT_STEPS, "cpu", budget)
+    monkeypatch.setattr(fields, "parts_at_once", lambda _, samples, __: 2 if 1 < samples < 5 else 1)
     problem = Problem(inputs=(), outputs=("u",), history=2, start=2, horizon=3, grid=(16,), periodic=(True,))
     model, frames = Surrogate(FNOConfig(width=4, modes=3), problem).double(), torch.randn(5, 6, 1, 16).double()
     samples = Samples(frames, frames[:, 0, :0], "", range(5))
     task = fields.FieldTask(model, fields.FieldTaskConfig(name="forecast"), samples, samples)
-    parts, parameters = task.batch(Step(0, 0, 0.0, 5)), list(model.parameters())
-    loss = Gradients(model, ALONE).accumulate(parts)
+    batch, parameters = task.batch(Step(0, 0, 0.0, 5)), list(model.parameters())
+    loss = Gradients(model, ALONE).accumulate(batch)
     expected = relative_l2(model.unroll(frames[:, :2], samples.inputs, 3), frames[:, 2:5], keep=2).sum()
-    assert (len(parts) == 1) == (budget > 100) and loss.terms == 15
+    assert (len(batch.parts) == 1) == (budget > 100) and loss.terms == 15
     assert_close(loss.total, expected)
     assert_close([parameter.grad for parameter in parameters], torch.autograd.grad(expected, parameters))
