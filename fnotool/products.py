@@ -9,6 +9,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
 _FEWEST_MULTIPLICATIONS = 15 * 10**5
 
@@ -25,8 +26,8 @@ def runs_eagerly_on_cpu(x: Tensor) -> bool:
     return x.is_cpu and not (transformed or torch.is_autocast_enabled("cpu"))
 
 
-def _by_onednn(a: Tensor, b: Tensor) -> Tensor:
-    return torch.ops.mkldnn._linear_pointwise.default(a, b.T, None, "none", [], "")
+def _by_onednn(a: Tensor, b: Tensor, gelu: bool = False) -> Tensor:
+    return torch.ops.mkldnn._linear_pointwise.default(a, b.t(), None, "gelu" if gelu else "none", [], "none")
 
 
 class _Product(torch.autograd.Function):
@@ -42,9 +43,13 @@ class _Product(torch.autograd.Function):
         return None if b is None else product(gradient, b.T), None if a is None else product(a.T, gradient)
 
 
-def product(a: Tensor, b: Tensor) -> Tensor:
-    """`a @ b` for two matrices. It is fastest where the rows of `a` are contiguous."""
+def product(a: Tensor, b: Tensor, gelu: bool = False) -> Tensor:
+    """`a @ b` for two matrices, or its GELU. It is fastest where the rows of `a` are contiguous."""
     tuned = runs_eagerly_on_cpu(a) and a.dtype == torch.float32 and a.numel() * b.shape[1] >= _FEWEST_MULTIPLICATIONS
     if not (tuned and _suits_the_processor()):
-        return torch.mm(a, b)
-    return _Product.apply(a, b) if torch.is_grad_enabled() else _by_onednn(a, b)
+        result = torch.mm(a, b)
+    elif torch.is_grad_enabled():
+        result = _Product.apply(a, b)
+    else:
+        return _by_onednn(a, b, gelu)
+    return F.gelu(result) if gelu else result

@@ -18,6 +18,9 @@ def test_onednn_gives_the_product_and_its_two_derivatives(monkeypatch, sizes, tu
     a, b = ((torch.randn(shape[::-1]).T if turn else torch.randn(shape)).requires_grad_() for shape, turn in shapes)
     assert "_Product" in products.product(a, b).grad_fn.name()
 
+    with torch.no_grad():
+        assert_close(products.product(a, b, gelu=True), F.gelu(a @ b))
+
     def derivatives(multiply):
         first = torch.autograd.grad(multiply(a, b).sin().mean(), (a, b), create_graph=True)
         return multiply(a, b), *first, *torch.autograd.grad(first[0].square().sum(), (a, b))

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from fnotool.devices import full_precision
-from fnotool.layers.fused import bind_join
+from fnotool.layers.fused import join, saves_memory
 from fnotool.layers.pointwise import Pointwise, from_rows, to_rows, with_ones
 from fnotool.layers.spectral_kernels import StaticKernel
 from fnotool.layers.stencil import Stencil
@@ -51,7 +51,8 @@ class PaperBlock(FourierBlock):
         return basis.analyse(v)
 
     def bind(self, basis: FourierBasis) -> Callable[[Tensor], Tensor]:
-        convolve, join = self.kernel.bind(), bind_join(self.second, self.skip)
+        convolve, last = self.kernel.bind(), self.last
+        joined = torch.column_stack([self.second.weight, self.skip.weight, self.second.bias + self.skip.bias])
         first, first_bias, varying = self.first.weight, self.first.bias[:, None, None], 1 - basis.constant
 
         def block(v: Tensor) -> Tensor:
@@ -61,8 +62,10 @@ class PaperBlock(FourierBlock):
                     c = c * varying
                     c = c * ((c * c).sum(2, keepdim=True) + _EPSILON).rsqrt()
                 c = torch.addcmul(product(first, c.flatten(1)).view(c.shape), first_bias, basis.constant)
-            z = join(basis.synthesise(c), v)
-            return z if self.last else F.gelu(z)
+            if saves_memory(v):
+                z = join(basis.synthesise(c), v, joined)
+                return z if last else F.gelu(z)
+            return product(joined, with_ones(basis.synthesise(c, gelu=True), v), gelu=not last)
 
         return block
 

@@ -28,7 +28,12 @@ def _plain_join(hidden: Tensor, rows: Tensor, weight: Tensor) -> Tensor:
 
 
 def _plain_head(rows: Tensor, first: Tensor, second: Tensor) -> Tensor:
-    return product(second, F.gelu(product(first, with_ones(rows))))
+    return product(second, product(first, with_ones(rows), gelu=True))
+
+
+def _head_in_blocks(rows: Tensor, first: Tensor, second: Tensor) -> Tensor:
+    """The wide tensor is never whole: it is made in blocks that fit the cache."""
+    return torch.cat([_plain_head(block, first, second) for block in _blocks(rows, first.shape[0])], dim=1)
 
 
 def _activated_stack(hidden: Tensor, rows: Tensor) -> Tensor:
@@ -63,13 +68,10 @@ class _Join(torch.autograd.Function):
 
 
 class _Head(torch.autograd.Function):
-    """The wide tensor is never whole: it is made in blocks that fit the cache."""
-
     @staticmethod
     def forward(ctx: Any, rows: Tensor, first: Tensor, second: Tensor) -> Tensor:
         ctx.save_for_backward(rows, first, second)
-        blocks = (product(first, with_ones(block)) for block in _blocks(rows, len(first)))
-        return torch.cat([product(second, aten.gelu_.default(hidden)) for hidden in blocks], dim=1)
+        return _head_in_blocks(rows, first, second)
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, ...]:
@@ -88,18 +90,22 @@ class _Head(torch.autograd.Function):
         return to_given, to_first, to_second
 
 
-def bind_join(first: Pointwise, second: Pointwise) -> Callable[[Tensor, Tensor], Tensor]:
-    """`first(GELU(hidden)) + second(rows)`, as one matrix product, at the present weights."""
-    weight = torch.cat([first.weight, second.weight, (first.bias + second.bias)[:, None]], dim=1)
-    return lambda hidden, rows: (_Join.apply if runs_eagerly_on_cpu(rows) else _plain_join)(hidden, rows, weight)
+def saves_memory(x: Tensor) -> bool:
+    """Whether the gradients written here are to be used."""
+    return torch.is_grad_enabled() and runs_eagerly_on_cpu(x)
+
+
+def join(hidden: Tensor, rows: Tensor, weight: Tensor) -> Tensor:
+    """`weight @ with_ones(GELU(hidden), rows)`."""
+    return _Join.apply(hidden, rows, weight)
 
 
 def bind_head(first: Pointwise, second: Pointwise) -> Callable[[Tensor], Tensor]:
     """`second(GELU(first(x)))` for (B, C, *grid), at the present weights."""
-    widen, narrow, bias = torch.cat([first.weight, first.bias[:, None]], dim=1), second.weight, second.bias[:, None]
+    widen, narrow, bias = torch.column_stack([first.weight, first.bias]), second.weight, second.bias[:, None]
 
     def head(x: Tensor) -> Tensor:
-        rows = (_Head.apply if runs_eagerly_on_cpu(x) else _plain_head)(to_rows(x), widen, narrow)
-        return from_rows(rows + bias, x.shape[2:])
+        whole = _Head.apply if saves_memory(x) else _head_in_blocks if runs_eagerly_on_cpu(x) else _plain_head
+        return from_rows(whole(to_rows(x), widen, narrow) + bias, x.shape[2:])
 
     return head

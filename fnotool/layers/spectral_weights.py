@@ -4,12 +4,13 @@ import math
 from collections.abc import Callable
 from functools import lru_cache
 from itertools import combinations_with_replacement
-from typing import Literal
+from typing import Any, Literal
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from fnotool.layers.fused import saves_memory
 from fnotool.spectral import require_band, wavenumbers
 
 Shape = tuple[int, ...]
@@ -31,6 +32,25 @@ class SpectralWeight(nn.Module):
         return lambda spectrum: spectrum @ matrices
 
 
+def _assemble(blocks: Tensor, real: Tensor, imaginary: Tensor, sign: Tensor) -> Tensor:
+    return torch.complex(blocks.index_select(0, real), blocks.index_select(0, imaginary).mul_(sign))
+
+
+class _Assemble(torch.autograd.Function):
+    """Gathers the gradient in one tensor, where autograd would fill and add two."""
+
+    @staticmethod
+    def forward(ctx: Any, blocks: Tensor, *places: Tensor) -> Tensor:
+        ctx.shape, ctx.places = blocks.shape, places
+        return _assemble(blocks, *places)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+        real, imaginary, sign = ctx.places
+        total = gradient.real.new_zeros(ctx.shape).index_add_(0, real, gradient.real.contiguous())
+        return total.index_add_(0, imaginary, gradient.imag * sign), None, None, None
+
+
 class SymmetricWeight(SpectralWeight):
     """R[k] with R[-k] = conj(R[k]), held as one real C x C block for each k in the cube |k_i| < modes_i.
 
@@ -50,7 +70,7 @@ class SymmetricWeight(SpectralWeight):
         band = number[..., modes[-1] - 1 :]
         self.register_buffer("_real", torch.maximum(band, count - 1 - band), persistent=False)
         self.register_buffer("_imaginary", count - 1 - self._real, persistent=False)
-        self.register_buffer("_sign", (band - count // 2).sign()[..., None, None], persistent=False)
+        self.register_buffer("_sign", (band - count // 2).sign().reshape(-1, 1, 1), persistent=False)
         # The authors' law: the mean mode, the rest of its plane and all other modes each have their own fan-in.
         plane = count // cube[-1]
         distance = (torch.arange(count) - count // 2).abs()
@@ -58,11 +78,10 @@ class SymmetricWeight(SpectralWeight):
         self.blocks = nn.Parameter((2 * torch.rand(count, width, width) - 1) / (width * blocks.view(-1, 1, 1)).sqrt())
 
     def forward(self) -> Tensor:
-        real, imaginary = (
-            self.blocks.index_select(0, index.flatten()).unflatten(0, index.shape)
-            for index in (self._real, self._imaginary)
+        assemble = _Assemble.apply if saves_memory(self.blocks) else _assemble
+        return assemble(self.blocks, self._real.flatten(), self._imaginary.flatten(), self._sign).unflatten(
+            0, self._real.shape
         )
-        return torch.complex(real, imaginary * self._sign)
 
 
 class CornerWeight(SpectralWeight):

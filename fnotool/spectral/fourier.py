@@ -17,6 +17,7 @@ from functools import lru_cache, reduce
 
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
 from fnotool.devices import CPU, full_precision
 from fnotool.errors import UserError
@@ -89,10 +90,10 @@ class FourierBasis(ABC):
         parts = torch.view_as_real(self._of_real_field(spectrum).movedim((-1, -2), (0, 1)).contiguous())
         return parts.flatten(2) * self._weights
 
-    def synthesise(self, coordinates: Tensor) -> Tensor:
-        """Rows from coordinates."""
+    def synthesise(self, coordinates: Tensor, gelu: bool = False) -> Tensor:
+        """Rows from coordinates; or their GELU, which the last matrix product can include."""
         with full_precision(coordinates):
-            return self._synthesise(coordinates)
+            return self._synthesise(coordinates, gelu)
 
     @abstractmethod
     def _prepare(self, weights: Tensor, device: torch.device) -> Tensor:
@@ -105,7 +106,7 @@ class FourierBasis(ABC):
     def _of_real_field(self, spectrum: Tensor) -> Tensor: ...
 
     @abstractmethod
-    def _synthesise(self, coordinates: Tensor) -> Tensor: ...
+    def _synthesise(self, coordinates: Tensor, gelu: bool) -> Tensor: ...
 
 
 class MatrixBasis(FourierBasis):
@@ -146,11 +147,11 @@ class MatrixBasis(FourierBasis):
             spectrum = spectrum.add(spectrum.flip(axis), alpha=-1j)
         return spectrum * (0.5 + 0.5j) ** len(self._hartley) if self._hartley else spectrum
 
-    def _synthesise(self, coordinates: Tensor) -> Tensor:
+    def _synthesise(self, coordinates: Tensor, gelu: bool) -> Tensor:
         parts = coordinates
         for axis, matrix in enumerate(self._hartley_back):
             parts = self._along(axis, matrix, parts)
-        return product(parts.view(-1, 2 * self.band[-1]), self._synthesis).view(coordinates.shape[0], -1)
+        return product(parts.view(-1, 2 * self.band[-1]), self._synthesis, gelu).view(coordinates.shape[0], -1)
 
     def _along(self, axis: int, matrix: Tensor, parts: Tensor) -> Tensor:
         """The axes after this one hold modes."""
@@ -181,13 +182,14 @@ class FFTBasis(FourierBasis):
         plane, rest = spectrum.split([1, self.band[-1] - 1], dim=-3)
         return torch.cat([(plane + plane.flip(list(range(plane.ndim - 3))).conj()) / 2, rest], dim=-3)
 
-    def _synthesise(self, coordinates: Tensor) -> Tensor:
+    def _synthesise(self, coordinates: Tensor, gelu: bool) -> Tensor:
         spectrum = torch.view_as_complex(coordinates.unflatten(2, (*self.band, 2))) / self._sizes
         for axis, (size, period) in enumerate(zip(self.grid[:-1], self.periods)):
             spectrum = _move(spectrum, axis + 2, self._in_band[axis], self._in_fft[axis], period)
             spectrum = torch.fft.ifft(spectrum, dim=axis + 2, norm="forward").narrow(axis + 2, 0, size)
         field = torch.fft.irfft(spectrum[..., : len(self._in_band[-1])], n=self.periods[-1], norm="forward")
-        return field[..., : self.grid[-1]].flatten(1).contiguous()
+        rows = field[..., : self.grid[-1]].flatten(1).contiguous()
+        return F.gelu(rows) if gelu else rows
 
 
 def _move(x: Tensor, dim: int, sources: Tensor, targets: Tensor, size: int) -> Tensor:

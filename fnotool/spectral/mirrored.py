@@ -38,8 +38,8 @@ class MirroredBasis(FourierBasis):
     def _of_real_field(self, spectrum: Tensor) -> Tensor:
         return self._plain._of_real_field(spectrum)
 
-    def _synthesise(self, coordinates: Tensor) -> Tensor:
-        return self._plain._synthesise(coordinates)
+    def _synthesise(self, coordinates: Tensor, gelu: bool) -> Tensor:
+        return self._plain._synthesise(coordinates, gelu)
 
 
 def mirrored_basis(

@@ -156,9 +156,10 @@ class FieldTask:
                     f"the model '{self.model.config.name}' uses its whole batch at once, so it needs one process"
                 )
             return 1, 1, steps > 1 and count > 2 * fitting
-        at_once = 1 if processes > 1 else parts_at_once(windows.device, min(count, int(fitting)), points)
-        size = min(fitting / at_once, self._points_per_part / points if windows.is_cpu else count)
-        turns = math.ceil(count / max(1, int(size)) / at_once / processes)
+        wanted = max(1, round(count * points / self._points_per_part)) if windows.is_cpu else 1
+        at_once = 1 if processes > 1 else min(wanted, parts_at_once(windows.device, min(count, int(fitting)), points))
+        needed = math.ceil(count / max(1, int(fitting / at_once)))
+        turns = max(1, round(wanted / at_once / processes), math.ceil(needed / at_once / processes))
         return min(count, turns * at_once * processes), at_once, steps > 1 and 2 * fitting < 1
 
     def batch(self, step: Step) -> Batch:

@@ -16,7 +16,7 @@ from fnotool.samples import Samples
 from fnotool.threads import parts_at_once, side_by_side
 
 _POINTS_ON_GPU, _POINTS_ON_CPU = 2**21, 2**19  # In one batch.
-_POINTS_PER_THREAD = 5 * 2**12  # Few enough for a layer's activations to stay in the cache.
+_POINTS_PER_THREAD = 10 * 2**12  # Few enough for a layer's activations to stay in the cache.
 _STEPS_PER_COPY = {"cpu": 1}  # The host waits for a GPU once for each copy.
 _MOST_GRAPHED_POINTS, _FEWEST_GRAPHED_STEPS = 2**18, 8
 
@@ -87,10 +87,10 @@ class Predictor:
     def finite_frames(self, batch: Samples, start: int) -> Iterator[Tensor]:
         """The same, up to an error at the first that is NaN or infinite."""
         for step, frame in enumerate(self.frames(batch, start), start=1):
-            finite = frame.flatten(1).abs().amax(1).isfinite()
-            if not finite.all():
+            if not math.isfinite(frame.abs().max()):
+                row = batch.rows[int(frame.flatten(1).isfinite().all(1).int().argmin())]
                 raise UserError(
-                    f"the prediction for sample {batch.rows[int(finite.int().argmin())]} is NaN or infinite at step "
-                    f"{step}; the model is unstable for this input"
+                    f"the prediction for sample {row} is NaN or infinite at step {step}; "
+                    "the model is unstable for this input"
                 )
             yield frame

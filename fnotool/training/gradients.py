@@ -32,10 +32,10 @@ class Gradients:
 
     def accumulate(self, batch: Batch) -> Loss:
         """Add the whole batch's gradient to the parameters'. Gives this member's share of the loss."""
-        losses = list(self._in_team(self._shared, batch.parts) if self._shared else self._alone(batch))
+        losses = list(self._side_by_side(batch) if batch.at_once > 1 else self._in_turn(batch.parts))
         return Loss(torch.stack([loss.total for loss in losses]).sum(), sum(loss.terms for loss in losses))
 
-    def _alone(self, batch: Batch) -> Iterator[Loss]:
+    def _side_by_side(self, batch: Batch) -> Iterator[Loss]:
         """Gradients are added in the parts' order, whichever is done first."""
 
         def differentiate(part: Part) -> tuple[Loss, Sequence[Tensor | None]]:
@@ -51,11 +51,11 @@ class Gradients:
                         parameter.grad = torch.empty_like(parameter).copy_(gradient)
                 yield loss
 
-    def _in_team(self, shared: DistributedDataParallel, parts: Sequence[Part]) -> Iterator[Loss]:
+    def _in_turn(self, parts: Sequence[Part]) -> Iterator[Loss]:
         """A member with no part must still join the others, so it works one out and gives it no weight."""
-        own = parts[self._team.rank :: self._team.size]
+        own, shared = parts[self._team.rank :: self._team.size], self._shared
         for number, part in enumerate(own or parts[:1], start=1):
-            with shared.no_sync() if number < len(own) else nullcontext():
-                total, terms = shared(part)
+            with shared.no_sync() if shared and number < len(own) else nullcontext():
+                total, terms = shared(part) if shared else part()
                 (total * (self._team.size * bool(own))).backward()  # The team takes a mean, and the loss is a sum.
             yield Loss(total.detach() * bool(own), terms * bool(own))

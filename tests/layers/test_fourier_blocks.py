@@ -29,9 +29,11 @@ def linear(layer, x):
 
 def assert_same_values_and_gradients(block, plain, grid):
     v = (torch.randn(2, 4, *grid).double() + 3).requires_grad_()
-    probe = torch.randn_like(v)
-    fast, slow = from_rows(block.bind(fourier_basis(grid, block.kernel.modes, v.dtype))(to_rows(v)), grid), plain(v)
+    probe, basis = torch.randn_like(v), fourier_basis(grid, block.kernel.modes, v.dtype)
+    fast, slow = from_rows(block.bind(basis)(to_rows(v)), grid), plain(v)
     assert_close(fast, slow)
+    with torch.no_grad():
+        assert_close(from_rows(block.bind(basis)(to_rows(v)), grid), slow)
     assert_close(*(torch.autograd.grad(y, [v, *block.parameters()], probe, retain_graph=True) for y in (fast, slow)))
     slopes = (torch.autograd.grad(y, v, probe, create_graph=True)[0] for y in (fast, slow))
     assert_close(*(torch.autograd.grad(slope, v, probe) for slope in slopes))

@@ -1,0 +1,34 @@
+"""Running parts of a batch side by side, each on its share of the threads.
+
+That beats spreading each small operation over all of them: a part's tensors stay in one core's cache, and what
+cannot be spread runs in parallel too.
+"""
+
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+
+import torch
+
+_FEWEST_POINTS = 2**13  # Smaller parts would spend their time waiting for Python's lock.
+
+
+def parts_at_once(device: torch.device, samples: int, points: float) -> int:
+    """For `samples` of `points` each."""
+    most = min(torch.get_num_threads(), samples, int(samples * points / _FEWEST_POINTS))
+    return max(most, 1) if device.type == "cpu" else 1
+
+
+@contextmanager
+def side_by_side(count: int) -> Iterator[Callable[..., Iterator]]:
+    """Gives a `map` that works on `count` items at a time."""
+    if count == 1:
+        yield map
+        return
+    threads = torch.get_num_threads()
+    torch.set_num_threads(max(threads // count, 1))  # For this thread too, whose idle helpers would spin.
+    try:
+        with ThreadPoolExecutor(count, "part", torch.init_num_threads) as pool:
+            yield pool.map
+    finally:
+        torch.set_num_threads(threads)
