@@ -26,6 +26,7 @@ CASES = {
     "1-D many modes": Case((3000,), 24, 200, 12),
     "2-D small": Case((33, 47), 24, 8, 8, history=2, steps=5),
     "2-D large": Case((421, 421), 32, 12, 3),
+    "2-D wide": Case((75, 58), 90, 7, 6),
     "2-D many modes": Case((150, 250), 16, 40, 4),
     "3-D small": Case((17, 20, 23), 12, 4, 4),
     "3-D large": Case((61, 64, 50), 20, 8, 2, history=1, steps=2),

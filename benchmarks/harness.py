@@ -114,11 +114,11 @@ def measure(setups: list[Setup], rounds: int, warm_up: bool = True) -> list[Timi
 
 
 def compare(row: Row, rounds: int) -> str:
-    """A line of the Markdown table."""
+    """A line of the Markdown table. A command starts afresh each time, so it needs no warming up."""
     if row.prepare:
         with process() as pool:
             pool.submit(row.prepare).result()
-    ours, *others = measure([row.ours, *row.others.values()], rounds)
+    ours, *others = measure([row.ours, *row.others.values()], rounds, warm_up=not row.name.startswith("`"))
     name, best = min(zip(row.others, others), key=lambda pair: pair[1].median)
     cells = row.name, ours, name, best, f"{best.median / ours.median:.1f}", f"{ours.mib:.0f}", f"{best.mib:.0f}"
     return f"| {' | '.join(map(str, cells))} |"

@@ -44,6 +44,7 @@ def upscale(
 ) -> Image.Image:
     """Enlarge a picture, upright and with its transparency. `steps` above 1 or a `tolerance` samples fine texture."""
     sampling = parse(Sampling, {"steps": steps, "tolerance": tolerance, "seed": seed}, "sampling")
+    keep_freed_memory()
     target, method = Target(scale), Method(sampling, tile)
     return to_pillow(upscale_picture(as_upscaler(*_named(model)), from_pillow(image), target, method))
 

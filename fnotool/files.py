@@ -72,6 +72,23 @@ def atomic(path: Path) -> Iterator[Path]:
             scratch.unlink(missing_ok=True)
 
 
+@contextmanager
+def exclusively(path: Path, refusal: str) -> Iterator[None]:
+    """Hold a lock file, which the system frees if the process is killed."""
+    from filelock import FileLock, Timeout  # Slow to import.
+
+    path.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        held = FileLock(path).acquire(blocking=False)
+    except Timeout:
+        raise UserError(refusal) from None
+    try:
+        with held:
+            yield
+    finally:
+        path.unlink(missing_ok=True)
+
+
 def write_text(path: Path, text: str) -> None:
     with atomic(path) as scratch:
         scratch.write_text(text, encoding="utf-8")

@@ -59,7 +59,7 @@ def _read(name: str, beside: Path, children: tuple[Path, ...], parts: Iterator[i
         raise UserError(f"{path} extends itself")
     with path.open("rb") as file:
         tree = dict(_parsed(file.read(MOST_BYTES + 1), path.name))
-    extends = tree.pop("extends", [])
+    extends = tree.pop("extends", None) or []
     names = extends if isinstance(extends, list) else [extends]
     parents = [_read(str(parent), path.parent, (*children, real), parts) for parent in names]
     return reduce(merge, [*parents, tree], {})

@@ -8,8 +8,10 @@ import h5py
 import numpy as np
 from PIL import Image
 
-from fnotool.errors import UserError, require_version
+from fnotool.errors import require_version
 from fnotool.files import atomic
+from fnotool.formats.containers import reading
+from fnotool.formats.hdf5_writer import writing_hdf5
 
 FORMAT_VERSION = 1
 _VERSION_KEY = "fnotool_pictures_version"
@@ -32,16 +34,13 @@ class StoredPicture:
 def is_pack(path: Path) -> bool:
     if not (path.is_file() and h5py.is_hdf5(path)):
         return False
-    try:
-        with h5py.File(path) as file:
-            return _VERSION_KEY in file.attrs
-    except OSError as error:
-        raise UserError(f"{path} is damaged or incomplete ({error})") from None
+    with reading(path), h5py.File(path) as file:
+        return _VERSION_KEY in file.attrs
 
 
 def write_pack(path: Path, pictures: Iterable[StoredPicture]) -> int:
     """Holds one picture in memory at a time. Gives their number."""
-    with atomic(path) as scratch, h5py.File(scratch, "w") as file:
+    with atomic(path) as scratch, writing_hdf5(scratch) as file:
         file.attrs[_VERSION_KEY] = FORMAT_VERSION
         for picture in pictures:
             group = file.create_group(picture.fingerprint.hex())
@@ -50,16 +49,15 @@ def write_pack(path: Path, pictures: Iterable[StoredPicture]) -> int:
                 "pixels", data=picture.pixels, chunks=tuple(min(n, _CHUNK) for n in picture.pixels.shape)
             )
             group["difficulty"] = picture.difficulty
+            file.flush()
         return len(file)
 
 
 def read_pack(path: Path) -> list[StoredPicture]:
-    try:
+    with reading(path):
         file = h5py.File(path, rdcc_nbytes=0)  # A cache for each picture would add up to more than the memory.
         require_version(path, file.attrs[_VERSION_KEY], FORMAT_VERSION)
         return [
             StoredPicture(group.attrs["name"], bytes.fromhex(key), group["pixels"], group["difficulty"][...])
             for key, group in file.items()
         ]
-    except (OSError, KeyError, ValueError) as error:
-        raise UserError(f"{path} is damaged or incomplete ({error})") from None

@@ -7,7 +7,8 @@ from pathlib import Path
 import h5py
 
 from fnotool.errors import UserError
-from fnotool.files import move_into_place, scratch_beside
+from fnotool.files import exclusively, move_into_place, scratch_beside, writing
+from fnotool.formats.hdf5_writer import writing_hdf5
 from fnotool.formats.well import UNFINISHED, Layout, write_well
 
 
@@ -39,8 +40,6 @@ def _job_of(scratch: Path) -> str | None:
     try:
         with h5py.File(scratch) as file:
             return file[UNFINISHED].attrs["job"]
-    except BlockingIOError:
-        raise UserError(f"another process is writing {scratch}; wait for it, or choose another output") from None
     except (OSError, KeyError):  # Missing or damaged.
         return None
 
@@ -52,14 +51,16 @@ def write_resumably(path: Path, layout: Layout, samples: int, job: str) -> Itera
     The hidden file outlives Ctrl-C, a kill and a full disk, but not a `UserError`, which would only come again.
     """
     scratch = scratch_beside(path)
-    if _job_of(scratch) != job:
-        with write_well(scratch, layout, samples) as datasets:
-            next(iter(datasets.values())).file.create_dataset(UNFINISHED, data=0).attrs["job"] = job
-    try:
-        with h5py.File(scratch, "r+") as file:
-            yield Unfinished(file)
-            del file[UNFINISHED]
-    except UserError:
-        scratch.unlink()
-        raise
-    move_into_place(scratch, path)
+    busy = f"another process is writing {path}; wait for it, or choose another output"
+    with writing(path), exclusively(scratch.with_suffix(".lock"), busy):
+        if _job_of(scratch) != job:
+            with write_well(scratch, layout, samples) as datasets:
+                next(iter(datasets.values())).file.create_dataset(UNFINISHED, data=0).attrs["job"] = job
+        try:
+            with writing_hdf5(scratch, "r+") as file:
+                yield Unfinished(file)
+                del file[UNFINISHED]
+        except UserError:
+            scratch.unlink()
+            raise
+        move_into_place(scratch, path)

@@ -14,6 +14,7 @@ from fnotool.fields import FieldSet
 from fnotool.files import atomic
 from fnotool.formats.axes import GRID, Stored, arrange, with_coordinates
 from fnotool.formats.containers import Array, Contents
+from fnotool.formats.hdf5_writer import writing_hdf5
 
 FORMAT_VERSION = 1
 UNFINISHED = "fnotool_samples_done"  # Only a file that is still being filled has this entry.
@@ -90,7 +91,7 @@ def _describe(file: h5py.File, layout: Layout, samples: int) -> None:
 def write_well(path: Path, layout: Layout, samples: int) -> Iterator[dict[str, h5py.Dataset]]:
     """Give the fields' datasets to be filled, (N, T, *grid) or (N, *grid). The file appears once they are."""
     grid, names = tuple(len(axis) for axis in layout.axes), layout.constant + layout.evolving
-    with atomic(path) as scratch, h5py.File(scratch, "w") as file:
+    with atomic(path) as scratch, writing_hdf5(scratch) as file:
         _describe(file, layout, samples)
         file["t0_fields"].attrs["field_names"] = _names(names)
         for name in names:

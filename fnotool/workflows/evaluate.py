@@ -15,6 +15,7 @@ from fnotool.config.schema import parse
 from fnotool.datasets.matching import differences, match
 from fnotool.devices import CPU
 from fnotool.errors import UsageError, UserError
+from fnotool.fields import FieldSet, Problem
 from fnotool.formats import SUFFIXES, data_files
 from fnotool.formats.containers import find_opener
 from fnotool.formats.picture_folder import FORMATS
@@ -62,36 +63,45 @@ def _holds_pictures(data: Path) -> bool:
     return is_pack(data) if find_opener(data) else data.suffix.lower() in FORMATS
 
 
-def _suits(checkpoint: Checkpoint, request: Request) -> bool:
-    model = checkpoint.model
-    if request.data is None:
-        return isinstance(model, DiffFNO) if request.scales else True
-    if _holds_pictures(request.data) or isinstance(model, DiffFNO):
-        return _holds_pictures(request.data) and isinstance(model, DiffFNO)
-    fields = sources.read_for(checkpoint.card, request.data, request.axes)
-    try:
-        match(model.problem, fields)
-        model.require_grid(fields.grid)
-    except UserError:
-        return False
-    return True
+class _Given:
+    """What a request says of the model that it wants. Its data is opened once for each number of grid axes."""
+
+    def __init__(self, request: Request) -> None:
+        self._request, self._fields = request, dict[int, FieldSet]()
+        self.pictures = _holds_pictures(request.data) if request.data else bool(request.scales)
+
+    def _read(self, card: Card, problem: Problem, path: Path) -> FieldSet:
+        if len(problem.grid) not in self._fields:
+            self._fields[len(problem.grid)] = sources.read_for(card, path, self._request.axes)
+        return self._fields[len(problem.grid)]
+
+    def suits(self, checkpoint: Checkpoint, in_physics: bool = False) -> bool:
+        model, path = checkpoint.model, self._request.data
+        if isinstance(model, DiffFNO):
+            return self.pictures or not path
+        if self.pictures or not path:
+            return not self.pictures
+        fields = self._read(checkpoint.card, model.problem, path)
+        try:
+            match(model.problem, fields)
+            model.require_grid(fields.grid)
+        except UserError:
+            return False
+        return not (in_physics and differences(model.problem, fields))
 
 
 def default_models(request: Request, report: Report) -> list[str]:
     """The newest run if it suits the data, and else the bundled models that do."""
-    run = RunFolder.newest()
-    if run and _suits(open_model(str(run.path)), request):
+    run, given = RunFolder.newest(), _Given(request)
+    if run and given.suits(open_model(str(run.path))):
         report(Note(f"Scoring the newest run, {run.path}."))
         return [str(run.path)]
     models = {name: open_model(name) for name in bundled_names()}
-    pictures_at_hand = request.data or request.scales
-    names = [n for n, m in models.items() if _suits(m, request) and (pictures_at_hand or m.card.problem)]
-    if request.data and not _holds_pictures(request.data):  # Prefer those whose physics the file states.
-        fields = {name: sources.read_for(models[name].card, request.data, request.axes) for name in names}
-        names = [n for n in names if (p := models[n].card.problem) and not differences(p, fields[n])] or names
+    names = [name for name, model in models.items() if given.suits(model) and (given.pictures or model.card.problem)]
+    names = [name for name in names if given.suits(models[name], in_physics=True)] or names
     if not names:
         raise UserError(f"neither the newest run nor a bundled model suits {request.data}; name a MODEL")
-    report(Note(f"Scoring the bundled {', '.join(names)}{'' if pictures_at_hand else ' on fresh data'}."))
+    report(Note(f"Scoring the bundled {', '.join(names)}{'' if request.data or given.pictures else ' on fresh data'}."))
     return names
 
 

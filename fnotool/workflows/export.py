@@ -18,10 +18,11 @@ from fnotool.models.surrogate import Surrogate
 from fnotool.spectral import matrices_only, resize
 
 _TOLERANCE = 1e-4  # Of each field's largest value. Rounding alone stays far below it.
+_MOST_ONNX_BYTES = 2 * 10**9
 
 Program = Callable[[Tensor], Tensor]
 Writer = Callable[[torch.export.ExportedProgram, Tensor, dict[str, str], Path], Program]
-"""Writes a traced program, given an input of it and its metadata, and gives what is read back from the file."""
+"""Writes a traced program, given an input of it and its metadata, and gives what runs it."""
 
 
 class _Frozen(nn.Module):
@@ -55,8 +56,14 @@ def _onnx(program: torch.export.ExportedProgram, example: Tensor, metadata: dict
     with needs_extra("onnx", "the output is an ONNX file"):
         import onnxruntime
         import onnxscript  # noqa: F401 (torch.onnx needs it)
+    if sum(x.nbytes for x in program.constants.values() if isinstance(x, Tensor)) > _MOST_ONNX_BYTES:
+        raise UserError("the model is past the limit of 2 GB for an ONNX file; export it as .pt2")
     real = _trace(RealProgram(program), example)
-    converted = torch.onnx.export(real, input_names=["x"], output_names=["y"], opset_version=20, verbose=False)
+    try:
+        converted = torch.onnx.export(real, input_names=["x"], output_names=["y"], opset_version=20, verbose=False)
+    except torch.onnx.OnnxExporterError as error:
+        cause = str(error.__cause__ or error)
+        raise UserError(f"ONNX cannot express this network; export it as .pt2 ({cause:.200})") from None
     assert converted
     converted.model.metadata_props.update(metadata)
     path.write_bytes(converted.model_proto.SerializeToString())

@@ -9,13 +9,12 @@ from datetime import datetime
 from itertools import count, takewhile
 from pathlib import Path
 
-from filelock import FileLock, Timeout
 from pydantic import BaseModel, ValidationError
 
 from fnotool.config.presets import Tree
 from fnotool.config.yaml_text import to_yaml
 from fnotool.errors import UserError, require_version
-from fnotool.files import remove_scratch, write_text, writing
+from fnotool.files import exclusively, remove_scratch, write_text, writing
 from fnotool.training.trainer import Record
 
 RUNS = Path("runs")
@@ -95,19 +94,14 @@ class RunFolder:
         if self.path.is_file():
             raise UserError(f"{self.path} is a file, but a run needs a folder; choose another with -o")
         created = list(takewhile(lambda folder: not folder.exists(), (self.path, *self.path.parents)))
-        self.path.mkdir(parents=True, exist_ok=True)
-        lock = FileLock(self.path / ".lock")
         try:
-            lock.acquire(blocking=False)
-        except Timeout:
-            raise UserError(f"another run is writing to {self.path}; choose another folder with -o") from None
-        try:
-            for path in self._own:
-                remove_scratch(path)
-            yield
+            with exclusively(
+                self.path / ".lock", f"another run is writing to {self.path}; choose another folder with -o"
+            ):
+                for path in self._own:
+                    remove_scratch(path)
+                yield
         finally:
-            lock.release()
-            Path(lock.lock_file).unlink(missing_ok=True)
             for folder in takewhile(lambda folder: not any(folder.iterdir()), created):
                 folder.rmdir()
 

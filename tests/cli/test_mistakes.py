@@ -1,3 +1,4 @@
+import resource
 import subprocess
 import sys
 from pathlib import Path
@@ -122,3 +123,28 @@ def test_quick_commands_never_load_torch(argument):
 
 def test_control_characters_in_a_name_cannot_steer_the_terminal(cli):
     assert "\\x1b[2J.png does not exist" in cli("upscale --scale 2", "\x1b[2J.png", code=1).err
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "rollout navier-stokes --data start.npy -o out.h5",
+        "rollout navier-stokes --data start.npy -o out.npy",
+        "data import start.npy --axes x,y -o out.h5",
+        "data images photo.png -o out.h5",
+        "data generate darcy --samples 9 -o out.h5",
+    ],
+)
+@pytest.mark.parametrize("room", [500, 40_000])
+def test_a_full_disk_is_named_and_the_command_works_once_there_is_room(cli, photo, line, room):
+    np.save("start.npy", np.zeros((120, 120)))
+    photo.save("photo.png")
+    usual = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (room, usual[1]))
+    try:
+        assert "cannot write" in cli(line, code=1).err
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, usual)
+    assert not list(Path().glob("out.*"))
+    cli(line)
+    assert sorted(path.stem for path in Path().iterdir()) == ["out", "photo", "start"]

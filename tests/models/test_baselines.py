@@ -1,4 +1,5 @@
 import copy
+from pathlib import Path
 
 import pytest
 import torch
@@ -14,6 +15,7 @@ from fnotool.models.surrogate import Surrogate
 from fnotool.samples import Samples
 from fnotool.tasks import fields
 from fnotool.tasks.task import Step
+from fnotool.workflows.export import export
 
 SMALL = {
     "fno": {"width": 4, "modes": 3},
@@ -113,3 +115,10 @@ def test_cno_s_activation_aliases_less_than_a_plain_one():
         torch.fft.rfft(y[0, 0, 0]).abs() for y in (FilteredActivation((4, 64))(wave), torch.nn.LeakyReLU()(wave))
     )
     assert filtered[24] / filtered[20] < plain[24] / plain[20] / 1.5  # The harmonic at 40 folds back to 24.
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_every_network_can_be_exported_for_any_batch(name, randomise):
+    model, x = randomise(build(name)).float().eval(), torch.randn(4, 3, *GRID)
+    export(model, Path("model.pt2"))
+    assert_close(torch.export.load("model.pt2").module()(x), model(x))

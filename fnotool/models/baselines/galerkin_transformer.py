@@ -71,5 +71,5 @@ class GalerkinTransformer(Network):
         coordinates, v = point_coordinates(x), self.lift(x.flatten(2).mT)
         for layer in self.encoder:
             v = layer(v, coordinates)
-        v = torch.cat([v, coordinates.expand(len(v), -1, -1)], dim=2)
+        v = torch.cat([v, coordinates.expand(v.shape[0], -1, -1)], dim=2)
         return self.decoder(v.mT.unflatten(2, x.shape[2:]))

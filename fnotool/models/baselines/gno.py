@@ -5,6 +5,7 @@
 On a grid the neighbours are a fixed stencil, so no graph library is needed.
 """
 
+from functools import partial
 from itertools import pairwise, product
 from typing import Literal
 
@@ -15,7 +16,7 @@ from torch.nn import functional as F
 
 from fnotool.config.schema import Count
 from fnotool.fields import Problem
-from fnotool.models.network import Network, NetworkConfig
+from fnotool.models.network import Network, NetworkConfig, Stage
 
 
 class GNOConfig(NetworkConfig):
@@ -59,10 +60,14 @@ class GNO(Network):
         neighbours = torch.arange(len(points)).view(grid)[(near % sizes).unbind(2)]
         return neighbours, inside.double() / inside.sum(1, keepdim=True)
 
-    def forward(self, x: Tensor) -> Tensor:
-        neighbours, weights = self.stencil(tuple(x.shape[2:]))
-        neighbours, weights = neighbours.to(x.device), weights.to(x)[..., None]
+    def bind(self, like: Tensor) -> Stage:
+        neighbours, weights = self.stencil(tuple(like.shape[2:]))
+        return partial(self._iterate, neighbours.to(like.device), weights.to(like)[..., None])
 
+    def forward(self, x: Tensor) -> Tensor:
+        return self.bind(x)(x)
+
+    def _iterate(self, neighbours: Tensor, weights: Tensor, x: Tensor) -> Tensor:
         def gather(values: Tensor) -> Tensor:
             return values.index_select(1, neighbours.flatten()).unflatten(1, neighbours.shape)
 
