@@ -9,14 +9,12 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from fnotool.devices import full_precision
-from fnotool.layers.fused import join, saves_memory
+from fnotool.layers.fused import EPSILON, Activated, activate, instance_norm, join
 from fnotool.layers.pointwise import Pointwise, from_rows, to_rows, with_ones
 from fnotool.layers.spectral_kernels import StaticKernel
 from fnotool.layers.stencil import Stencil
 from fnotool.products import product
 from fnotool.spectral import FourierBasis
-
-_EPSILON = 1e-5
 
 
 class FourierBlock(nn.Module, ABC):
@@ -35,37 +33,37 @@ class FourierBlock(nn.Module, ABC):
 
 
 class PaperBlock(FourierBlock):
-    """`GELU(L2(GELU(L1(N(K(N(v)))))) + Skip(v))`, where N is instance normalisation or nothing.
+    """`L2(GELU(L1(N(K(N(v)))))) + Skip(v)`, where N is instance normalisation or nothing.
 
-    The second N and L1 act on the coordinates in the kept modes, which are far fewer than the points.
+    The paper has a GELU between blocks, so with `gelu`, v is that of the input. The second N and L1 act on the
+    coordinates in the kept modes, which are far fewer than the points.
     """
 
-    def __init__(self, width: int, kernel: StaticKernel, norm: bool, last: bool) -> None:
+    def __init__(self, width: int, kernel: StaticKernel, norm: bool, gelu: bool) -> None:
         super().__init__(kernel)
-        self.norm, self.last = norm, last
+        self.norm, self.gelu = norm, gelu
         self.first, self.second, self.skip = (Pointwise(width, width) for _ in range(3))
 
+    def _spectrum(self, v: Activated, basis: FourierBasis) -> Tensor:
+        return basis.analyse(instance_norm(v, math.prod(basis.grid)) if self.norm else v.rows)
+
     def kernel_input(self, v: Tensor, basis: FourierBasis) -> Tensor:
-        if self.norm:  # As groups of one, which are several times faster on the CPU than instances.
-            v = torch.group_norm(v.reshape(-1, 1, math.prod(basis.grid)), 1, eps=_EPSILON).view(v.shape)
-        return basis.analyse(v)
+        return self._spectrum(activate(v, self.gelu), basis)
 
     def bind(self, basis: FourierBasis) -> Callable[[Tensor], Tensor]:
-        convolve, last = self.kernel.bind(), self.last
+        convolve = self.kernel.bind()
         joined = torch.column_stack([self.second.weight, self.skip.weight, self.second.bias + self.skip.bias])
         first, first_bias, varying = self.first.weight, self.first.bias[:, None, None], 1 - basis.constant
 
-        def block(v: Tensor) -> Tensor:
-            with full_precision(v):
-                c = basis.coordinates(convolve(self.kernel_input(v, basis)))
+        def block(rows: Tensor) -> Tensor:
+            v = activate(rows, self.gelu)
+            with full_precision(rows):
+                c = basis.coordinates(convolve(self._spectrum(v, basis)))
                 if self.norm:
                     c = c * varying
-                    c = c * ((c * c).sum(2, keepdim=True) + _EPSILON).rsqrt()
+                    c = c * ((c * c).sum(2, keepdim=True) + EPSILON).rsqrt()
                 c = torch.addcmul(product(first, c.flatten(1)).view(c.shape), first_bias, basis.constant)
-            if saves_memory(v):
-                z = join(basis.synthesise(c), v, joined)
-                return z if last else F.gelu(z)
-            return product(joined, with_ones(basis.synthesise(c, gelu=True), v), gelu=not last)
+            return join(c, v, joined, basis)
 
         return block
 

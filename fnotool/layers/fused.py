@@ -1,11 +1,12 @@
-"""Pointwise layers around a GELU, with their gradients written out. They take rows, as in `layers.pointwise`.
+"""The paper's layers on the grid, with their gradients written out. They take rows, as in `layers.pointwise`.
 
-On a CPU these layers wait for memory, so the GELU's output is never kept: making it again for the gradient costs less
-than a round trip to main memory.
+They keep little for the backward pass, and make the rest again. That costs less than it saves on a CPU, where twice as
+many samples then share each operation.
 """
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -13,9 +14,11 @@ from torch.nn import functional as F
 
 from fnotool.layers.pointwise import Pointwise, from_rows, to_rows, with_ones
 from fnotool.products import product, runs_eagerly_on_cpu
+from fnotool.spectral import FourierBasis
 
 aten = torch.ops.aten
 
+EPSILON = 1e-5
 _VALUES_PER_BLOCK = 2**20
 
 
@@ -23,8 +26,25 @@ def _blocks(rows: Tensor, hidden: int) -> Sequence[Tensor]:
     return rows.chunk(-(-rows.shape[1] * hidden // _VALUES_PER_BLOCK), dim=1)
 
 
-def _plain_join(hidden: Tensor, rows: Tensor, weight: Tensor) -> Tensor:
-    return product(weight, with_ones(F.gelu(hidden), rows))
+class Activated(NamedTuple):
+    """`rows` is the GELU of `source`, or with `gelu` off is `source` itself."""
+
+    rows: Tensor
+    source: Tensor
+    gelu: bool
+
+
+def activate(source: Tensor, gelu: bool) -> Activated:
+    return Activated(F.gelu(source) if gelu else source, source, gelu)
+
+
+def _plain_norm(rows: Tensor, points: int) -> Tensor:
+    """As groups of one, which are several times faster on the CPU than instances."""
+    return torch.group_norm(rows.reshape(-1, 1, points), 1, eps=EPSILON).view(rows.shape)
+
+
+def _plain_join(coordinates: Tensor, rows: Tensor, weight: Tensor, basis: FourierBasis) -> Tensor:
+    return product(weight, with_ones(basis.synthesise(coordinates, gelu=True), rows))
 
 
 def _plain_head(rows: Tensor, first: Tensor, second: Tensor) -> Tensor:
@@ -36,35 +56,63 @@ def _head_in_blocks(rows: Tensor, first: Tensor, second: Tensor) -> Tensor:
     return torch.cat([_plain_head(block, first, second) for block in _blocks(rows, first.shape[0])], dim=1)
 
 
-def _activated_stack(hidden: Tensor, rows: Tensor) -> Tensor:
-    """`with_ones(gelu(hidden), rows)`, with one copy fewer."""
-    stack = rows.new_empty(len(hidden) + len(rows) + 1, rows.shape[1])
-    activated, copied, ones = stack.split([len(hidden), len(rows), 1])
-    aten.gelu.out(hidden, out=activated)
-    copied.copy_(rows)
-    ones.fill_(1)
-    return stack
-
-
 def _through_gelu(gradient: Tensor, given: Tensor) -> Tensor:
     """In place."""
     return aten.gelu_backward.grad_input(gradient, given, grad_input=gradient)
 
 
-class _Join(torch.autograd.Function):
+class _Norm(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, hidden: Tensor, rows: Tensor, weight: Tensor) -> Tensor:
-        ctx.save_for_backward(hidden, rows, weight)
-        return product(weight, _activated_stack(hidden, rows))
+    def forward(ctx: Any, rows: Tensor, source: Tensor, gelu: bool, points: int) -> Tensor:
+        ctx.gelu, ctx.sizes = gelu, (rows.numel() // points, 1, points, 1)
+        result, *statistics = torch.native_group_norm(
+            rows.contiguous().view(ctx.sizes[:3]), None, None, *ctx.sizes, EPSILON
+        )
+        ctx.save_for_backward(source, *statistics)
+        return result.view(rows.shape)
 
     @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, ...]:
-        hidden, rows, weight = ctx.saved_tensors
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+        source, *statistics = ctx.saved_tensors
+        rows = activate(source, ctx.gelu).rows
         if torch.is_grad_enabled():  # The gradient is itself to be differentiated.
-            return torch.func.vjp(_plain_join, hidden, rows, weight)[1](gradient)
-        to_weight = product(gradient, _activated_stack(hidden, rows).T)
-        to_hidden, to_skip = product(weight[:, :-1].T, gradient).split([len(hidden), len(rows)])
-        return _through_gelu(to_hidden, hidden), to_skip, to_weight
+            return *torch.func.vjp(partial(_plain_norm, points=ctx.sizes[2]), rows)[1](gradient), None, None, None
+        given = (x.contiguous().view(ctx.sizes[:3]) for x in (gradient, rows))
+        to_rows = aten.native_group_norm_backward.default(*given, *statistics, None, *ctx.sizes, [True, False, False])[
+            0
+        ]
+        return to_rows.view(rows.shape), None, None, None
+
+
+class _Join(torch.autograd.Function):
+    @staticmethod
+    def forward(
+        ctx: Any, coordinates: Tensor, rows: Tensor, source: Tensor, gelu: bool, weight: Tensor, basis: FourierBasis
+    ) -> Tensor:
+        ctx.gelu, ctx.basis = gelu, basis
+        ctx.save_for_backward(coordinates, source, weight)
+        return _plain_join(coordinates, rows, weight, basis)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+        coordinates, source, weight = ctx.saved_tensors
+        if torch.is_grad_enabled():
+            given = coordinates, activate(source, ctx.gelu).rows, weight
+            to_coordinates, to_skip, to_weight = torch.func.vjp(partial(_plain_join, basis=ctx.basis), *given)[1](
+                gradient
+            )
+            return to_coordinates, to_skip, None, None, to_weight, None
+        with torch.enable_grad():
+            hidden = ctx.basis.synthesise(leaf := coordinates.detach().requires_grad_())
+        stack = source.new_empty(weight.shape[1], source.shape[1])
+        activated, skipped, ones = stack.split([len(source), len(source), 1])
+        aten.gelu.out(hidden, out=activated)
+        aten.gelu.out(source, out=skipped) if ctx.gelu else skipped.copy_(source)
+        ones.fill_(1)
+        to_weight = product(gradient, stack.T)
+        to_hidden, to_skip = product(weight[:, :-1].T, gradient).chunk(2)
+        (to_coordinates,) = torch.autograd.grad(hidden, leaf, _through_gelu(to_hidden, hidden))
+        return to_coordinates, to_skip, None, None, to_weight, None
 
 
 class _Head(torch.autograd.Function):
@@ -95,9 +143,15 @@ def saves_memory(x: Tensor) -> bool:
     return torch.is_grad_enabled() and runs_eagerly_on_cpu(x)
 
 
-def join(hidden: Tensor, rows: Tensor, weight: Tensor) -> Tensor:
-    """`weight @ with_ones(GELU(hidden), rows)`."""
-    return _Join.apply(hidden, rows, weight)
+def instance_norm(v: Activated, points: int) -> Tensor:
+    return _Norm.apply(*v, points) if saves_memory(v.rows) else _plain_norm(v.rows, points)
+
+
+def join(coordinates: Tensor, v: Activated, weight: Tensor, basis: FourierBasis) -> Tensor:
+    """`weight` times the GELU of the field that has these coordinates, with `v` and a row of ones below it."""
+    if saves_memory(v.rows):
+        return _Join.apply(coordinates, *v, weight, basis)
+    return _plain_join(coordinates, v.rows, weight, basis)
 
 
 def bind_head(first: Pointwise, second: Pointwise) -> Callable[[Tensor], Tensor]:

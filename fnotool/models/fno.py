@@ -67,6 +67,7 @@ class FNO(Network):
         if len(modes) != dimensions:
             raise UserError(f"model.modes has {len(modes)} entries, but the data has {dimensions} grid axes")
         self.memory = max(1.0, width * config.depth / 80)
+        self.kept_on_cpu = 0.3 if config.block == "paper" else 1.0
         self.any_grid, self._periodic, self._mirror = not config.stencil, problem.periodic, config.mirror
         self._padding = WallPadding(config.padding, problem.grid, problem.periodic)
         gain = config.dynamic_gain or math.prod(self._padding.padded(problem.grid))
@@ -80,7 +81,7 @@ class FNO(Network):
             else:
                 kernel = InteractionKernel(width, modes, config.mode_mixing, config.weights)
             if config.block == "paper":
-                return PaperBlock(width, kernel, config.norm, last=layer == config.depth - 1)
+                return PaperBlock(width, kernel, config.norm, gelu=layer > 0)
             return ResidualBlock(width, kernel, config.block, problem.periodic if config.stencil else None)
 
         self.lift = Pointwise(channels_in, width)

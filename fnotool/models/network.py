@@ -22,6 +22,7 @@ class Network(nn.Module):
     batch_statistics: ClassVar[bool] = False  # True where, in training, a sample's output depends on its batch.
     graphable: ClassVar[bool] = False  # True where a bound call never involves the host, as a CUDA graph needs.
     memory: float = 1.0  # Activations for one grid point, as a multiple of those of the paper's FNO.
+    kept_on_cpu: float = 1.0  # The share of them that is kept for the gradient, if the rest are made again.
 
     def bind(self, like: Tensor) -> Stage:
         """This network on the grid of `like` at its present weights, with the work done that steps can share."""

@@ -36,9 +36,9 @@ Picks = tuple[tuple[int, int, int], ...]
 
 # Grid points times steps whose activations are held at once. A larger batch is split, or where that would
 # change its gradient, recomputed step by step.
-_POINT_STEPS = {"cpu": 25 * 2**16}
+_POINT_STEPS = {"cpu": 2**20, "gpu": 2**23}
 # A part on a CPU should fit the cache, but outweigh the assembling of the weights, which each one repeats.
-_POINTS_PER_PART, _PARAMETERS_PER_POINT = 2**14, 50
+_POINTS_PER_PART, _PARAMETERS_PER_POINT = 5 * 2**13, 50
 _MOVES_UNTIL = 0.8  # Of the budget. The rest is on the data as it is, in case a symmetry holds only nearly.
 
 
@@ -95,7 +95,7 @@ class FieldTask:
         self._fine, self._calls = fine, 1 if fine else model.config.substeps  # Of the network, for a frame.
         if config.loss == "relative":
             train.require_nonzero(model.problem.history if config.stages else model.problem.start)
-        self._points_per_part = max(_POINTS_PER_PART, count_parameters(model) / _PARAMETERS_PER_POINT)
+        self._least_points = max(_POINTS_PER_PART / 3, count_parameters(model) / _PARAMETERS_PER_POINT)
         device = device_of(model)
         if isinstance(train, Samples) and has_room(device, train.frames.nbytes + train.inputs.nbytes):
             train = replace(train, frames=train.frames.to(device), inputs=train.inputs.to(device))
@@ -149,17 +149,19 @@ class FieldTask:
         """Into how many parts, how many of them run at once, and whether to recompute their steps."""
         count, network = len(windows), self.model.network
         points = math.prod(windows.shape[3:]) * network.memory
-        fitting = _POINT_STEPS.get(windows.device.type, 2**23) / (steps * self._calls * points)
+        room = _POINT_STEPS["cpu"] / network.kept_on_cpu if windows.is_cpu else _POINT_STEPS["gpu"]
+        fitting = room / (steps * self._calls * points)
         if network.batch_statistics:
             if processes > 1:
                 raise UserError(
                     f"the model '{self.model.config.name}' uses its whole batch at once, so it needs one process"
                 )
             return 1, 1, steps > 1 and count > 2 * fitting
-        wanted = max(1, round(count * points / self._points_per_part)) if windows.is_cpu else 1
+        wanted = max(1, round(count * points / self._least_points)) if windows.is_cpu else 1
         at_once = 1 if processes > 1 else min(wanted, parts_at_once(windows.device, min(count, int(fitting)), points))
+        cached = min(wanted, count * points / _POINTS_PER_PART)
         needed = math.ceil(count / max(1, int(fitting / at_once)))
-        turns = max(1, round(wanted / at_once / processes), math.ceil(needed / at_once / processes))
+        turns = max(1, round(cached / at_once / processes), math.ceil(needed / at_once / processes))
         return min(count, turns * at_once * processes), at_once, steps > 1 and 2 * fitting < 1
 
     def batch(self, step: Step) -> Batch:

@@ -41,14 +41,15 @@ def assert_same_values_and_gradients(block, plain, grid):
 
 @KERNELS
 @GRIDS
-@pytest.mark.parametrize("norm", [True, False])
-def test_paper_block_equals_the_plain_formula(kernel, grid, norm):
-    block = PaperBlock(4, kernel((3,) * len(grid)), norm, last=False).double()
+@pytest.mark.parametrize(("norm", "gelu"), [(True, True), (True, False), (False, True)])
+def test_paper_block_equals_the_plain_formula(kernel, grid, norm, gelu):
+    block = PaperBlock(4, kernel((3,) * len(grid)), norm, gelu).double()
     n = F.instance_norm if norm else lambda x: x
 
     def plain(v):
+        v = F.gelu(v) if gelu else v
         hidden = F.gelu(linear(block.first, n(block.kernel(n(v)))))
-        return F.gelu(linear(block.second, hidden) + linear(block.skip, v))
+        return linear(block.second, hidden) + linear(block.skip, v)
 
     assert_same_values_and_gradients(block, plain, grid)
 

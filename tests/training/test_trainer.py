@@ -97,9 +97,10 @@ def test_an_epoch_visits_each_sample_once_in_a_new_order():
     assert first != second
 
 
-@pytest.mark.parametrize("budget", [2**20, 100, 10])
-def test_the_paper_s_loss_is_a_sum_over_samples_and_steps_however_the_batch_is_split(budget, monkeypatch):
+@pytest.mark.parametrize(("budget", "split"), [(2**20, (1, 1)), (40, (5, 2)), (3, (5, 1))])
+def test_the_paper_s_loss_is_a_sum_over_samples_and_steps_however_the_batch_is_split(budget, split, monkeypatch):
     monkeypatch.setitem(fields._POINT_STEPS, "cpu", budget)
+    monkeypatch.setattr(fields, "_POINTS_PER_PART", budget)
     monkeypatch.setattr(fields, "parts_at_once", lambda _, samples, __: 2 if 1 < samples < 5 else 1)
     problem = Problem(inputs=(), outputs=("u",), history=2, start=2, horizon=3, grid=(16,), periodic=(True,))
     model, frames = Surrogate(FNOConfig(width=4, modes=3), problem).double(), torch.randn(5, 6, 1, 16).double()
@@ -108,6 +109,6 @@ def test_the_paper_s_loss_is_a_sum_over_samples_and_steps_however_the_batch_is_s
     batch, parameters = task.batch(Step(0, 0, 0.0, 5)), list(model.parameters())
     loss = Gradients(model, ALONE).accumulate(batch)
     expected = relative_l2(model.unroll(frames[:, :2], samples.inputs, 3), frames[:, 2:5], keep=2).sum()
-    assert (len(batch.parts) == 1) == (budget > 100) and loss.terms == 15
+    assert (len(batch.parts), batch.at_once, loss.terms) == (*split, 15)
     assert_close(loss.total, expected)
     assert_close([parameter.grad for parameter in parameters], torch.autograd.grad(expected, parameters))
