@@ -120,5 +120,6 @@ def compare(row: Row, rounds: int) -> str:
             pool.submit(row.prepare).result()
     ours, *others = measure([row.ours, *row.others.values()], rounds, warm_up=not row.name.startswith("`"))
     name, best = min(zip(row.others, others), key=lambda pair: pair[1].median)
-    cells = row.name, ours, name, best, f"{best.median / ours.median:.1f}", f"{ours.mib:.0f}", f"{best.mib:.0f}"
+    ratio = f"{best.median / ours.median:.{1 if best.median < 10 * ours.median else 0}f}"
+    cells = row.name, ours, name, best, ratio, f"{ours.mib:.0f}", f"{best.mib:.0f}"
     return f"| {' | '.join(map(str, cells))} |"

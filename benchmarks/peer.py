@@ -3,7 +3,6 @@
 python -m benchmarks.peer train|run|eval CASE
 """
 
-import gc
 import sys
 
 import numpy as np
@@ -12,6 +11,7 @@ from neuralop.models import FNO
 from torch import Tensor
 
 from benchmarks.cases import CASES, Case
+from fnotool.devices import tune_process
 
 
 class Peer:
@@ -56,9 +56,7 @@ class Peer:
 
 
 def main(job: str, name: str, epochs: str = "1") -> None:
-    gc.freeze()
-    torch.set_flush_denormal(True)
-    torch.empty(2**25 - 2**16, dtype=torch.uint8)  # As `tune_process` does.
+    tune_process()
     case, frames = CASES[name], torch.load(f"{name}.frames.pt", weights_only=True)
     peer = Peer(case)
     if job == "train":

@@ -1,5 +1,6 @@
 """Where, and in which precision, a computation runs."""
 
+import atexit
 import gc
 import sys
 from contextlib import AbstractContextManager, nullcontext
@@ -37,7 +38,10 @@ def tune_process() -> None:
     """Settings for a process that is all fnotool's."""
     keep_freed_memory()
     torch.set_flush_denormal(True)  # Decaying modes and weights would otherwise slow some processors tenfold.
-    gc.freeze()  # What has been imported lives to the end, so looking for garbage in it is wasted.
+    # Most objects come from imports and live to the end, so looking for garbage among them is wasted, at exit too.
+    gc.freeze()
+    gc.set_threshold(20_000)
+    atexit.register(gc.freeze)
 
 
 def device_of(model: nn.Module) -> torch.device:

@@ -25,7 +25,7 @@ MOST_ALONG, MOST_FIELDS, MOST_VALUES = 2**24, 4096, 2**43
 MOST_BYTES_WHOLE = 2**35
 """Of data that cannot be read in parts."""
 
-_VALUES_PER_READ, _VALUES_PER_SCATTERED_READ = 2**24, 2**26
+_VALUES_PER_READ, _VALUES_PER_SCATTERED_READ = 2**20, 2**26
 _FRAMES_HASHED = 3
 
 Index = tuple[slice, ...]

@@ -53,16 +53,15 @@ class PaperBlock(FourierBlock):
     def bind(self, basis: FourierBasis) -> Callable[[Tensor], Tensor]:
         convolve = self.kernel.bind()
         joined = torch.column_stack([self.second.weight, self.skip.weight, self.second.bias + self.skip.bias])
-        first, first_bias, varying = self.first.weight, self.first.bias[:, None, None], 1 - basis.constant
+        first, first_bias = self.first.weight, self.first.bias[:, None, None] * basis.constant
 
         def block(rows: Tensor) -> Tensor:
             v = activate(rows, self.gelu)
             with full_precision(rows):
-                c = basis.coordinates(convolve(self._spectrum(v, basis)))
+                c = basis.coordinates(convolve(self._spectrum(v, basis)), mean=not self.norm)
                 if self.norm:
-                    c = c * varying
                     c = c * ((c * c).sum(2, keepdim=True) + EPSILON).rsqrt()
-                c = torch.addcmul(product(first, c.flatten(1)).view(c.shape), first_bias, basis.constant)
+                c = product(first, c.flatten(1)).view(c.shape) + first_bias
             return join(c, v, joined, basis)
 
         return block

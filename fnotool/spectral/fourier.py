@@ -70,6 +70,7 @@ class FourierBasis(ABC):
         self.constant = mean.flatten().to(device)
         """The coordinates of the field that is 1 everywhere."""
         self._weights = self._prepare(torch.stack([sizes, sizes], -1), device).flatten().to(device, dtype)
+        self._varying_weights = self._weights * (1 - self.constant)
 
     def forward(self, field: Tensor) -> Tensor:
         """(B, C, *grid) -> (*band, B, C)."""
@@ -85,10 +86,10 @@ class FourierBasis(ABC):
         with full_precision(rows):
             return self._analyse(rows if rows.dtype == self.dtype else rows.to(self.dtype))
 
-    def coordinates(self, spectrum: Tensor) -> Tensor:
-        """Those of the field that a spectrum stands for."""
+    def coordinates(self, spectrum: Tensor, mean: bool = True) -> Tensor:
+        """Those of the field that a spectrum stands for, with or without its mean."""
         parts = torch.view_as_real(self._of_real_field(spectrum).movedim((-1, -2), (0, 1)).contiguous())
-        return parts.flatten(2) * self._weights
+        return parts.flatten(2) * (self._weights if mean else self._varying_weights)
 
     def synthesise(self, coordinates: Tensor, gelu: bool = False) -> Tensor:
         """Rows from coordinates; or their GELU, which the last matrix product can include."""

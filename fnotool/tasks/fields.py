@@ -95,7 +95,7 @@ class FieldTask:
         self._fine, self._calls = fine, 1 if fine else model.config.substeps  # Of the network, for a frame.
         if config.loss == "relative":
             train.require_nonzero(model.problem.history if config.stages else model.problem.start)
-        self._least_points = max(_POINTS_PER_PART / 3, count_parameters(model) / _PARAMETERS_PER_POINT)
+        self._least_points = max(_POINTS_PER_PART / 2, count_parameters(model) / _PARAMETERS_PER_POINT)
         device = device_of(model)
         if isinstance(train, Samples) and has_room(device, train.frames.nbytes + train.inputs.nbytes):
             train = replace(train, frames=train.frames.to(device), inputs=train.inputs.to(device))
@@ -157,7 +157,7 @@ class FieldTask:
                     f"the model '{self.model.config.name}' uses its whole batch at once, so it needs one process"
                 )
             return 1, 1, steps > 1 and count > 2 * fitting
-        wanted = max(1, round(count * points / self._least_points)) if windows.is_cpu else 1
+        wanted = max(1, int(count * points / self._least_points)) if windows.is_cpu else 1
         at_once = 1 if processes > 1 else min(wanted, parts_at_once(windows.device, min(count, int(fitting)), points))
         cached = min(wanted, count * points / _POINTS_PER_PART)
         needed = math.ceil(count / max(1, int(fitting / at_once)))
