@@ -62,10 +62,10 @@ def ours(case: Case, training: bool) -> Job:
     return partial(fnotool.predict, model.eval(), inputs)
 
 
-def peer(case: Case, training: bool, part: int | None = None) -> Job:
+def peer(case: Case, training: bool, part: int | None = None, lifting: int = 0) -> Job:
     from benchmarks.peer import Peer
 
-    model = Peer(case, part)
+    model = Peer(case, part, lifting)
     return partial(model.update if training else model.predict, _frames(case, case.batch))
 
 
@@ -113,6 +113,7 @@ def _command_rows(name: str) -> Iterator[Row]:
 
 ROWS = [
     _row("Paper", PAPER, training=True),
+    Row("The same update", partial(ours, PAPER, True), {"Its default lifting": partial(peer, PAPER, True, lifting=2)}),
     _row("Paper", PAPER, training=False),
     _row("Paper", replace(PAPER, batch=1), training=False),
     *(_row(name, case, training) for name, case in CASES.items() for training in (True, False)),

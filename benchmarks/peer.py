@@ -17,7 +17,7 @@ from fnotool.devices import tune_process
 class Peer:
     """Works on frames (B, T, *grid), `part` samples at a time. For a steady case they are the input and the output."""
 
-    def __init__(self, case: Case, part: int | None = None) -> None:
+    def __init__(self, case: Case, part: int | None = None, lifting: int = 0) -> None:
         self.given, self.steps, self.part = max(case.history, 1), case.steps, part or case.batch
         self.model = FNO(
             n_modes=(*[2 * case.modes] * (len(case.grid) - 1), 2 * case.modes - 2),  # It halves the last, and adds 1.
@@ -27,7 +27,7 @@ class Peer:
             n_layers=4,
             norm="instance_norm",
             channel_mlp_expansion=1.0,
-            lifting_channel_ratio=0,
+            lifting_channel_ratio=lifting,
             projection_channel_ratio=4,
             positional_embedding=None,
         )
