@@ -10,8 +10,9 @@ import torch
 from neuralop.models import FNO
 from torch import Tensor
 
+import fnotool.cli  # noqa: F401 (for its settings of the garbage collector)
 from benchmarks.cases import CASES, Case
-from fnotool.devices import tune_process
+from fnotool.devices import keep_heaps, tune_process
 
 
 class Peer:
@@ -45,6 +46,7 @@ class Peer:
         return (predicted.flatten(2) - truth).norm(dim=2) / truth.norm(dim=2)
 
     def update(self, frames: Tensor) -> None:
+        keep_heaps()
         self.optimizer.zero_grad()
         for part in frames.split(self.part):
             self.errors(self._unroll(part), part).sum().backward()

@@ -1,7 +1,8 @@
 """Where, and in which precision, a computation runs."""
 
-import atexit
+import ctypes
 import gc
+import platform
 import sys
 from contextlib import AbstractContextManager, nullcontext
 from functools import cache
@@ -12,6 +13,7 @@ from torch import nn
 from fnotool.errors import UserError
 
 CPU = torch.device("cpu")
+_M_TRIM_THRESHOLD, _M_TOP_PAD, _M_MMAP_THRESHOLD = -1, -2, -3  # From malloc.h.
 
 
 def select_device(name: str) -> torch.device:
@@ -34,14 +36,19 @@ def keep_freed_memory() -> None:
 
 
 @cache
+def keep_heaps() -> None:
+    """For training, which frees gigabytes after each update and needs them again: glibc is to keep those too."""
+    if platform.libc_ver()[0] == "glibc":
+        for setting, size in {_M_MMAP_THRESHOLD: 2**25, _M_TRIM_THRESHOLD: 2**30, _M_TOP_PAD: 2**26}.items():
+            ctypes.CDLL(None).mallopt(setting, size)
+
+
+@cache
 def tune_process() -> None:
     """Settings for a process that is all fnotool's."""
     keep_freed_memory()
     torch.set_flush_denormal(True)  # Decaying modes and weights would otherwise slow some processors tenfold.
-    # Most objects come from imports and live to the end, so looking for garbage among them is wasted, at exit too.
-    gc.freeze()
-    gc.set_threshold(20_000)
-    atexit.register(gc.freeze)
+    gc.freeze()  # What has been imported lives to the end, so looking for garbage in it is wasted.
 
 
 def device_of(model: nn.Module) -> torch.device:

@@ -1,6 +1,5 @@
 """Options that several commands share."""
 
-import gc
 import os
 import re
 from collections.abc import Collection
@@ -72,13 +71,11 @@ def sampling(steps: int | None, uniform: bool, tolerance: float | None, seed: in
 def start_torch(context: typer.Context, device: DeviceName | None, threads: int | None) -> "torch.device":
     """Apply --device and --threads, whether they stood before the command's name or after it."""
     os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # PyTorch then takes huge pages for large tensors, on Linux.
-    gc.disable()  # Looking for garbage among torch's objects slows the start.
     import torch
 
     from fnotool.devices import select_device, tune_process
 
     tune_process()
-    gc.enable()
     before = context.find_root().params
     if threads := threads or before.get("threads"):
         torch.set_num_threads(threads)

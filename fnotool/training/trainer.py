@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from fnotool.devices import device_of
+from fnotool.devices import device_of, keep_heaps
 from fnotool.errors import UserError
 from fnotool.tasks.task import Loss, Step, Task
 from fnotool.training.config import TrainConfig
@@ -80,6 +80,7 @@ class Trainer:
 
         The caller may stop at any yield, and a trainer given `state()` continues exactly from there.
         """
+        keep_heaps()
         position, marks = self.position, self.config.validations
         clock = time.process_time if self.config.clock == "cpu" else time.monotonic
         started = clock() - position.seconds
