@@ -65,9 +65,8 @@ class _Norm(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, rows: Tensor, source: Tensor, gelu: bool, points: int) -> Tensor:
         ctx.gelu, ctx.sizes = gelu, (rows.numel() // points, 1, points, 1)
-        result, *statistics = torch.native_group_norm(
-            rows.contiguous().view(ctx.sizes[:3]), None, None, *ctx.sizes, EPSILON
-        )
+        groups = rows.contiguous().view(ctx.sizes[:3])
+        result, *statistics = aten.native_group_norm.default(groups, None, None, *ctx.sizes, EPSILON)
         ctx.save_for_backward(source, *statistics)
         return result.view(rows.shape)
 
@@ -78,10 +77,9 @@ class _Norm(torch.autograd.Function):
         if torch.is_grad_enabled():  # The gradient is itself to be differentiated.
             return *torch.func.vjp(partial(_plain_norm, points=ctx.sizes[2]), rows)[1](gradient), None, None, None
         given = (x.contiguous().view(ctx.sizes[:3]) for x in (gradient, rows))
-        to_rows = aten.native_group_norm_backward.default(*given, *statistics, None, *ctx.sizes, [True, False, False])[
-            0
-        ]
-        return to_rows.view(rows.shape), None, None, None
+        only_input = [True, False, False]
+        result, *_ = aten.native_group_norm_backward.default(*given, *statistics, None, *ctx.sizes, only_input)
+        return result.view(rows.shape), None, None, None
 
 
 class _Join(torch.autograd.Function):
@@ -97,17 +95,19 @@ class _Join(torch.autograd.Function):
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
         coordinates, source, weight = ctx.saved_tensors
         if torch.is_grad_enabled():
-            given = coordinates, activate(source, ctx.gelu).rows, weight
-            to_coordinates, to_skip, to_weight = torch.func.vjp(partial(_plain_join, basis=ctx.basis), *given)[1](
-                gradient
-            )
+            rows = activate(source, ctx.gelu).rows
+            pull_back = torch.func.vjp(partial(_plain_join, basis=ctx.basis), coordinates, rows, weight)[1]
+            to_coordinates, to_skip, to_weight = pull_back(gradient)
             return to_coordinates, to_skip, None, None, to_weight, None
         with torch.enable_grad():
             hidden = ctx.basis.synthesise(leaf := coordinates.detach().requires_grad_())
         stack = source.new_empty(weight.shape[1], source.shape[1])
         activated, skipped, ones = stack.split([len(source), len(source), 1])
         aten.gelu.out(hidden, out=activated)
-        aten.gelu.out(source, out=skipped) if ctx.gelu else skipped.copy_(source)
+        if ctx.gelu:
+            aten.gelu.out(source, out=skipped)
+        else:
+            skipped.copy_(source)
         ones.fill_(1)
         to_weight = product(gradient, stack.T)
         to_hidden, to_skip = product(weight[:, :-1].T, gradient).chunk(2)
