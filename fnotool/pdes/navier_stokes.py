@@ -17,11 +17,13 @@ from torch import Tensor
 
 from fnotool.errors import UserError
 from fnotool.formats.well import Layout
+from fnotool.pdes.flows import smooth_flow
 from fnotool.pdes.pde import EvolvingPDE, Frames, Stream
 from fnotool.pdes.random_field import periodic_field
 from fnotool.spectral import fft_wavenumbers, resize
 
 _INITIAL_GRID = 256
+_SHARE_OF_OTHER_FLOWS = 0.7
 _COURANT = 2.0  # Of the fastest kept wave; RK4 is stable up to 2.8.
 _MOST_STEPS = 100_000  # For one unit of time.
 _GRIDS = (1e-3, 48), (3e-4, 96), (1e-4, 128), (0, 256)  # The first to try, from each viscosity up.
@@ -76,10 +78,14 @@ class Solver:
 
 
 class NavierStokes(EvolvingPDE):
-    """Frames are at t = 1, 2, ... times `time_step`; the initial state is not among them."""
+    """`published` starts from a random field, and its frames are at t = 1, 2, ... times `time_step`.
+
+    `rich` starts most runs from other smooth flows, and its first frame is the initial state.
+    """
 
     name: Literal["navier-stokes"] = "navier-stokes"
     samples_per_thread: ClassVar[int] = 16
+    family: Literal["published", "rich"] = "published"
     viscosity: PositiveFloat = 1e-3
     grid: int = Field(64, ge=4, le=1024)
     frames: Frames = 50
@@ -92,12 +98,14 @@ class NavierStokes(EvolvingPDE):
             name=self.name,
             axes=(np.arange(self.grid) / self.grid,) * 2,
             periodic=(True, True),
-            times=self.time_step * np.arange(1, self.frames + 1),
+            times=self.time_step * (np.arange(self.frames) + (self.family == "published")),
             evolving=("vorticity",),
             parameters={"viscosity": self.viscosity},
         )
 
     def initial(self, rng: np.random.Generator, stream: Stream = Stream.EXPORTED) -> np.ndarray:
+        if self.family == "rich" and rng.random() < _SHARE_OF_OTHER_FLOWS:
+            return smooth_flow(_INITIAL_GRID, rng)
         return periodic_field(_INITIAL_GRID, alpha=2.5, tau=7, rng=rng)
 
     def solve(self, initial: Tensor) -> dict[str, Tensor]:
@@ -111,7 +119,9 @@ class NavierStokes(EvolvingPDE):
         w_hat, rows = torch.fft.rfft2(start), torch.arange(len(initial), device=initial.device)
         vorticity = initial.new_empty(len(initial), self.frames, self.grid, self.grid)
         coarse, lost = torch.zeros_like(rows, dtype=torch.bool), self._lost(initial, start)
-        for frame in range(self.frames):
+        if first := int(self.family == "rich"):
+            vorticity[:, 0] = self._record(initial)
+        for frame in range(first, self.frames):
             tail = torch.maximum(self._advance(solver, w_hat), lost[rows])
             vorticity[rows, frame] = self._record(torch.fft.irfft2(w_hat, s=(size, size)))
             resolved = tail <= (_TAIL_REFUSED if self.solver_grid else _TAIL)

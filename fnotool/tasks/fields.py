@@ -49,6 +49,7 @@ class Stage(Settings):
     unroll: PositiveInt = 1
     batch_size: PositiveInt | None = None  # Fewer samples than train.batch_size.
     noise: NonNegativeFloat = 0.0  # The most on the frames that go in, in each field's standard deviations.
+    early: float = Field(1.0, ge=1)  # A window starts at a uniform draw to this power, which favours the first frames.
     grid: PositiveInt | None = None  # Thin each periodic axis, down to this many points.
 
 
@@ -111,8 +112,10 @@ class FieldTask:
             return tuple((row, problem.start - problem.history, problem.history + problem.horizon) for row in rows)
         rows, frames = rows[: stage.batch_size], self._train.shape[1]
         length = min(problem.history + math.ceil(stage.unroll / self._calls), frames)
-        firsts = rng.integers(frames - length + 1, size=len(rows)).tolist()
-        return tuple((row, first, length) for row, first in zip(rows, firsts))
+        firsts = rng.integers(frames - length + 1, size=len(rows))
+        if stage.early > 1:
+            firsts = (rng.random(len(rows)) ** stage.early * (frames - length + 1)).astype(int)
+        return tuple((row, first, length) for row, first in zip(rows, firsts.tolist()))
 
     def _read(self, picks: Picks) -> list[Tensor]:
         """The frames and the inputs of a sample go through a symmetry together, as channels of one tensor."""

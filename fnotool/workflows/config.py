@@ -6,7 +6,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
-from fnotool.config.schema import Settings, by_name
+from fnotool.config.schema import Settings, by_name, parse
 from fnotool.errors import unknown
 from fnotool.fields import FieldSet
 from fnotool.formats import Hints, read_fields
@@ -31,12 +31,17 @@ class DataConfig(Settings):
     path: Path | None = None
     test_path: Path | None = None
     pde: Annotated[PDE | None, by_name("pde", PDES)] = None
+    train_with: dict[str, Any] = {}  # noqa: RUF012. Settings of `pde` that differ outside the test data.
     samples: PositiveInt | None = None
     validation: NonNegativeInt = 0
     test_samples: NonNegativeInt = 0
     minutes: PositiveFloat | None = None  # A smaller train.minutes shrinks the counts of generated samples in step.
     stride: PositiveInt = 1
     axes: str | None = None  # Of the arrays in a file that does not name them.
+
+    def training_pde(self) -> PDE:
+        assert self.pde
+        return parse(type(self.pde), self.pde.plain() | self.train_with, "data.train_with")
 
     def read(self, path: Path) -> FieldSet:
         return read_fields(path, hints=Hints(self.axes))

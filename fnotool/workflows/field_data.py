@@ -59,7 +59,8 @@ def training_fields(data: DataConfig, device: torch.device, report: Report, dens
         return data.read(data.path).strided(data.stride)
     if not (data.pde and data.samples):
         raise UserError("this preset generates no data of its own; give a file with --data")
-    fields = generated(data.pde.denser(density), data.samples + data.validation, 0, Stream.TRAINING, device, report)
+    pde = data.training_pde().denser(density)
+    fields = generated(pde, data.samples + data.validation, 0, Stream.TRAINING, device, report)
     return replace(fields, source=f"generated {data.pde.name}").strided(data.stride)
 
 

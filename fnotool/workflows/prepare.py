@@ -101,7 +101,7 @@ def sketch_model(config: RunConfig, report: Report) -> Model:
     if config.data.path:
         fields = config.data.read(config.data.path)
     elif config.data.pde:
-        fields = field_data.blank_fields(config.data.pde)
+        fields = field_data.blank_fields(config.data.training_pde())
     else:
         fields = _STAND_IN
         report(Note(f"Without --data, these figures are for {fields.source}."))
