@@ -16,6 +16,7 @@ from fnotool.config.schema import Settings, parse
 from fnotool.errors import UserError, require_version
 from fnotool.fields import Problem
 from fnotool.files import atomic
+from fnotool.guard import record_input
 from fnotool.models import Model, ModelConfig, build_model
 from fnotool.models.allowance import Allowance
 from fnotool.models.network import NetworkConfig
@@ -125,6 +126,7 @@ def save_checkpoint(path: Path, weights: dict[str, Tensor], card: Card, state: d
 
 
 def _read(path: Path) -> tuple[dict[str, str], dict[str, Tensor]]:
+    record_input(path)
     if path.stat().st_size > MOST_BYTES:
         raise UserError(f"{path} is past the limit of {MOST_BYTES // 2**30} GiB for a model file")
     with safe_open(path, "pt") as file:

@@ -89,3 +89,8 @@ def full_precision(x: torch.Tensor) -> AbstractContextManager:
 def widen(x: torch.Tensor) -> torch.Tensor:
     """`x` in float32, unless it is in float64."""
     return x.to(torch.promote_types(x.dtype, torch.float32))
+
+
+def send(x: torch.Tensor, device: torch.device) -> torch.Tensor:
+    """`x` on `device`. Only a copy from pinned memory to CUDA is safe not to wait for (pytorch#189690)."""
+    return x.pin_memory().to(device, non_blocking=True) if x.is_cpu and device.type == "cuda" else x.to(device)

@@ -1,12 +1,12 @@
-"""Writing files so that nothing is lost and no half-written file looks finished."""
+"""Writing files so that no half-written one looks finished, and none is left behind."""
 
 import hashlib
 import os
-from collections.abc import Collection, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from uuid import uuid4
 
+from fnotool import guard
 from fnotool.errors import UsageError, UserError, unknown
 
 
@@ -20,33 +20,22 @@ def require_suffix(path: Path, suffixes: Collection[str]) -> None:
         raise UsageError(f"{path}: {unknown('output suffix', path.suffix, suffixes)}")
 
 
-def check_output(path: Path, overwrite: bool, inputs: Iterable[Path] = ()) -> None:
-    """Refuse, before any work is done, an output that would destroy something."""
-    if not path.exists():
-        return
-    if path.is_dir():
-        raise UserError(f"{path} is a folder; give the name of a file")
-    if any(source.exists() and path.samefile(source) for source in inputs):
-        raise UserError(f"{path} is also an input; choose another output with -o")
-    if not overwrite:
-        raise UserError(f"{path} exists; pass --overwrite to replace it, or choose another output with -o")
-
-
 def move_into_place(scratch: Path, path: Path) -> None:
-    """Rename a finished file, once its bytes are on the disk."""
+    """Rename a finished file, once its bytes are on the disk and the guard allows it."""
     with scratch.open("rb+") as written:
         os.fsync(written.fileno())
+    guard.before_replacing(path)
     scratch.replace(path)
 
 
-def scratch_beside(path: Path, mark: str = "") -> Path:
+def scratch_beside(path: Path, suffix: str = ".partial") -> Path:
     """A hidden name that belongs to `path`, and is short however long that is."""
-    return path.with_name(f".fnotool-{hashlib.sha256(os.fsencode(path.name)).hexdigest()[:16]}{mark}.partial")
+    return path.with_name(f".fnotool-{hashlib.sha256(os.fsencode(path.name)).hexdigest()[:16]}{suffix}")
 
 
 def remove_scratch(path: Path) -> None:
-    """What a killed process left of its `atomic` writes to `path`."""
-    for scratch in path.parent.glob(scratch_beside(path, "-*").name):
+    """What a killed process left of its writes to `path`. The caller must be the only writer."""
+    for scratch in path.parent.glob(scratch_beside(path, "*").name):
         scratch.unlink()
 
 
@@ -60,19 +49,6 @@ def writing(path: Path) -> Iterator[None]:
 
 
 @contextmanager
-def atomic(path: Path) -> Iterator[Path]:
-    """Give a scratch path that becomes `path` if the block succeeds, and is removed if it fails."""
-    scratch = scratch_beside(path, f"-{uuid4().hex}")
-    with writing(path):
-        path.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            yield scratch
-            move_into_place(scratch, path)
-        finally:
-            scratch.unlink(missing_ok=True)
-
-
-@contextmanager
 def exclusively(path: Path, refusal: str) -> Iterator[None]:
     """Hold a lock file, which the system frees if the process is killed."""
     from filelock import FileLock, Timeout  # Slow to import.
@@ -82,11 +58,35 @@ def exclusively(path: Path, refusal: str) -> Iterator[None]:
         held = FileLock(path).acquire(blocking=False)
     except Timeout:
         raise UserError(refusal) from None
-    try:
-        with held:
+    with held:
+        try:
             yield
-    finally:
-        path.unlink(missing_ok=True)
+        finally:  # While it is held, or the file could be the next holder's. On Windows the library removes it.
+            with suppress(OSError):
+                path.unlink()
+
+
+@contextmanager
+def sole_writer(path: Path) -> Iterator[Path]:
+    """Keep other processes from writing `path`, and give the one scratch path that belongs to it."""
+    busy = f"another process is writing {path}; wait for it, or choose another output"
+    with writing(path), exclusively(scratch_beside(path, ".lock"), busy):
+        yield scratch_beside(path)
+
+
+@contextmanager
+def atomic(path: Path) -> Iterator[Path]:
+    """Give a scratch path that becomes `path` if the block succeeds, and is removed if it fails.
+
+    What a killed process left under that name goes first.
+    """
+    with sole_writer(path) as scratch:
+        scratch.unlink(missing_ok=True)
+        try:
+            yield scratch
+            move_into_place(scratch, path)
+        finally:
+            scratch.unlink(missing_ok=True)
 
 
 def write_text(path: Path, text: str) -> None:

@@ -2,7 +2,10 @@
 
 import io
 import re
+import signal
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Annotated
 
 import typer
@@ -11,6 +14,9 @@ from fnotool import __version__
 from fnotool.cli import data, evaluate, export, info, kernels, options, presets, rollout, train, upscale
 from fnotool.cli.display import note
 from fnotool.errors import UsageError, UserError
+from fnotool.guard import guarded
+
+_OUT_OF_MEMORY = re.compile("out of memory|can't allocate memory|not enough memory|bad[ _]alloc")
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -47,16 +53,31 @@ def root(
     """Fourier neural operators: PDE surrogates (DSFNO) and image upscaling at any scale (DiffFNO)."""
 
 
+@contextmanager
+def _unwinding_when_ended() -> Iterator[None]:
+    """`kill` and a closed terminal end a command as Ctrl-C does, so that it removes its unfinished files."""
+    numbers = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
+    usual = [number for number in numbers if signal.getsignal(number) == signal.SIG_DFL]  # `nohup` ignores one.
+    for number in usual:
+        signal.signal(number, lambda number, _: sys.exit(128 + number))
+    try:
+        yield
+    finally:
+        for number in usual:
+            signal.signal(number, signal.SIG_DFL)
+
+
 def main(arguments: list[str] | None = None) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        app(arguments, prog_name="fnotool")
+        with guarded(), _unwinding_when_ended():
+            app(arguments, prog_name="fnotool")
     except (UserError, OSError) as error:
         note(f"Error: {error}", "red")
         sys.exit(2 if isinstance(error, UsageError) else 1)
     except (MemoryError, RuntimeError) as error:
-        if not (isinstance(error, MemoryError) or re.search("out of memory|can't allocate memory", str(error))):
+        if not (isinstance(error, MemoryError) or _OUT_OF_MEMORY.search(str(error))):
             raise
         note("Error: the memory ran out; try a smaller model, batch, grid or --tile", "red")
         sys.exit(1)

@@ -9,7 +9,8 @@ from fnotool.cli import options
 from fnotool.cli.display import print_json, print_table, reporting, say
 from fnotool.config.presets import parse_overrides
 from fnotool.errors import UsageError, UserError, unknown
-from fnotool.files import check_output, require_suffix
+from fnotool.files import require_suffix
+from fnotool.guard import check_output
 
 app = typer.Typer(
     no_args_is_help=True, help="Make, inspect and import simulation data, and pack pictures for training."
@@ -35,7 +36,7 @@ def generate(
 ) -> None:
     """Solve an equation from random initial states, or from yours. After an interruption, run it again."""
     require_suffix(output, _HDF5)
-    check_output(output, overwrite, [initial] if initial else [])
+    check_output(output, overwrite)
     where = options.start_torch(context, device, threads)
 
     from fnotool.config.schema import parse
@@ -113,10 +114,10 @@ def import_files(
     if time_step is not None and not 0 < time_step < float("inf"):
         raise UsageError(f"--time-step must be a number above 0, not {time_step:g}")
 
-    from fnotool.formats import Hints, data_files, read_fields
+    from fnotool.formats import Hints, read_fields
     from fnotool.workflows.import_data import amend, write_fields
 
-    check_output(output, overwrite, data_files(*paths))
+    check_output(output, overwrite)
     fields = read_fields(*paths, hints=Hints(axes, tuple(keys or ())))
     fields = amend(fields, periodic, tuple(targets or ()), time_step)
     with reporting() as report:
@@ -132,7 +133,7 @@ def images(
 ) -> None:
     """Pack pictures into one file for `train --data`. It opens at once, and may be larger than the memory."""
     require_suffix(output, _HDF5)
-    check_output(output, overwrite, [folder])
+    check_output(output, overwrite)
 
     from fnotool.formats.picture_pack import write_pack
     from fnotool.workflows.picture_data import read_folder

@@ -12,7 +12,8 @@ from fnotool.cli import options
 from fnotool.cli.display import note, reporting
 from fnotool.cli.scores import print_scores, tables, to_csv, to_markdown
 from fnotool.errors import UsageError
-from fnotool.files import check_output, require_suffix, write_text
+from fnotool.files import require_suffix, write_text
+from fnotool.guard import check_output
 from fnotool.workflows.compare import Result, tabulate
 
 
@@ -67,7 +68,7 @@ def evaluate(
     drawn = [(path, [suffix]) for path, suffix in ((sheet, ".png"), (page, ".html")) if path]
     for path, suffixes in [*((path, list(_WRITERS)) for path in outputs or []), *drawn]:
         require_suffix(path, suffixes)
-        check_output(path, overwrite, [data] if data else [])
+        check_output(path, overwrite)
     where = options.start_torch(context, device, threads)
 
     from fnotool.workflows import evaluate as workflow

@@ -7,7 +7,8 @@ import typer
 
 from fnotool.cli import options
 from fnotool.cli.display import print_json, say
-from fnotool.files import check_output, require_suffix
+from fnotool.files import require_suffix
+from fnotool.guard import check_output
 
 
 def export(

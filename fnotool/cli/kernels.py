@@ -8,7 +8,8 @@ import typer
 from fnotool.cli import options
 from fnotool.cli.display import print_json, print_table, reporting, say
 from fnotool.cli.scores import percent
-from fnotool.files import check_output, require_suffix
+from fnotool.files import require_suffix
+from fnotool.guard import check_output
 
 
 def kernels(
@@ -28,7 +29,7 @@ def kernels(
 ) -> None:
     """Draw one layer's filters for two inputs, or an image model's rebalancing weights and gate."""
     require_suffix(output, [".png"])
-    check_output(output, overwrite, [data] if data else [])
+    check_output(output, overwrite)
     options.start_torch(context, device, threads)
 
     from fnotool.workflows.kernels import draw_kernels

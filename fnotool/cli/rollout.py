@@ -56,7 +56,7 @@ def _run(job: _Job, where: "torch.device", steady: bool) -> None:
     name = Path(job.model).absolute().name.removesuffix(".safetensors")
     usual = ("prediction.h5", "prediction.png") if steady else ("rollout.h5", "rollout.gif", "rollout.png")
     outputs = job.outputs or [Path(f"{name}-{end}") for end in usual]
-    workflow.check_outputs(surrogate, outputs, job.overwrite, [job.data] if job.data else [])
+    workflow.check_outputs(surrogate, outputs, job.overwrite)
     with reporting() as report:
         samples = job.samples or (None if job.data else 1)
         fields = find_fields(job.model, checkpoint.card, job.data, samples, job.seed, where, report, job.axes)

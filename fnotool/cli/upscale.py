@@ -57,7 +57,7 @@ def upscale(
     method = Method(options.sampling(steps, uniform, tolerance, seed), None if tile == "auto" else int(tile))
     jobs = plan(inputs, output, target.tag, file_format, recursive, compare)
     upscaler = as_upscaler(open_model(model, where).model, model)
-    sources, failures = [job.source for job in jobs], []
+    failures = []
     with reporting() as report:
 
         def show(index: int, fraction: float) -> None:
@@ -68,7 +68,7 @@ def upscale(
                 note(f"Skipped {job.source}: {job.output} exists")
                 continue
             try:
-                rows, columns = upscale_file(upscaler, job, target, method, overwrite, sources, partial(show, index))
+                rows, columns = upscale_file(upscaler, job, target, method, overwrite, partial(show, index))
                 say(f"Wrote {job.output} ({columns}x{rows})" + "".join(f" and {path}" for path in job.outputs[1:]))
             except UserError as error:
                 failures.append(str(error))

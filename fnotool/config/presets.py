@@ -9,6 +9,7 @@ from typing import Any
 
 from fnotool.config.yaml_text import DEEPEST, MOST_BYTES, load_yaml
 from fnotool.errors import UsageError, UserError, unknown
+from fnotool.guard import record_input
 
 Tree = dict[str, Any]
 
@@ -57,6 +58,7 @@ def _read(name: str, beside: Path, children: tuple[Path, ...], parts: Iterator[i
     real = path.resolve()
     if real in children:
         raise UserError(f"{path} extends itself")
+    record_input(path)
     with path.open("rb") as file:
         tree = dict(_parsed(file.read(MOST_BYTES + 1), path.name))
     extends = tree.pop("extends", None) or []

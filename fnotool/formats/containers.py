@@ -17,6 +17,7 @@ import torch
 from fnotool.errors import UserError
 from fnotool.fields import MOST_BYTES_WHOLE, MOST_POINTS
 from fnotool.files import require_path
+from fnotool.guard import record_input
 
 
 @dataclass(frozen=True)
@@ -175,6 +176,7 @@ def find_opener(path: Path) -> Callable[[Path, bool], Contents] | None:
     require_path(path)
     if path.is_dir():
         return None
+    record_input(path)
     with path.open("rb") as file:
         start = file.read(8)
     return next((opener for magic, opener in _OPENERS.items() if start.startswith(magic)), None)

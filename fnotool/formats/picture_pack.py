@@ -12,6 +12,7 @@ from fnotool.errors import require_version
 from fnotool.files import atomic
 from fnotool.formats.containers import reading
 from fnotool.formats.hdf5_writer import writing_hdf5
+from fnotool.guard import record_input
 
 FORMAT_VERSION = 1
 _VERSION_KEY = "fnotool_pictures_version"
@@ -54,6 +55,7 @@ def write_pack(path: Path, pictures: Iterable[StoredPicture]) -> int:
 
 
 def read_pack(path: Path) -> list[StoredPicture]:
+    record_input(path)
     with reading(path):
         file = h5py.File(path, rdcc_nbytes=0)  # A cache for each picture would add up to more than the memory.
         require_version(path, file.attrs[_VERSION_KEY], FORMAT_VERSION)

@@ -7,7 +7,7 @@ from pathlib import Path
 import h5py
 
 from fnotool.errors import UserError
-from fnotool.files import exclusively, move_into_place, scratch_beside, writing
+from fnotool.files import move_into_place, sole_writer
 from fnotool.formats.hdf5_writer import writing_hdf5
 from fnotool.formats.well import UNFINISHED, Layout, write_well
 
@@ -50,9 +50,7 @@ def write_resumably(path: Path, layout: Layout, samples: int, job: str) -> Itera
 
     The hidden file outlives Ctrl-C, a kill and a full disk, but not a `UserError`, which would only come again.
     """
-    scratch = scratch_beside(path)
-    busy = f"another process is writing {path}; wait for it, or choose another output"
-    with writing(path), exclusively(scratch.with_suffix(".lock"), busy):
+    with sole_writer(path) as scratch:
         if _job_of(scratch) != job:
             with write_well(scratch, layout, samples) as datasets:
                 next(iter(datasets.values())).file.create_dataset(UNFINISHED, data=0).attrs["job"] = job
@@ -60,7 +58,7 @@ def write_resumably(path: Path, layout: Layout, samples: int, job: str) -> Itera
             with writing_hdf5(scratch, "r+") as file:
                 yield Unfinished(file)
                 del file[UNFINISHED]
+            move_into_place(scratch, path)
         except UserError:
             scratch.unlink()
             raise
-        move_into_place(scratch, path)

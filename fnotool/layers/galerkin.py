@@ -22,7 +22,9 @@ def _from_cells(cells: Tensor, height: int, width: int) -> Tensor:
 
 def _neighbourhood_mean(x: Tensor) -> Tensor:
     """The mean over 3x3 cells of (B, rows, columns, ...), with zeros past the edges."""
-    pooled = F.avg_pool2d(x.flatten(3).permute(0, 3, 1, 2), 3, stride=1, padding=1)
+    planes = x.flatten(3).permute(0, 3, 1, 2)
+    # On CUDA and MPS the gradient of this pooling is wrong for channels-last input (pytorch#188344).
+    pooled = F.avg_pool2d(planes if planes.is_cpu else planes.contiguous(), 3, stride=1, padding=1)
     return pooled.permute(0, 2, 3, 1).reshape(x.shape)
 
 

@@ -17,7 +17,7 @@ from torch.utils.checkpoint import checkpoint
 from fnotool.config.schema import Settings
 from fnotool.datasets.prefetch import Prefetcher
 from fnotool.datasets.symmetries import random_moves
-from fnotool.devices import device_of, has_room
+from fnotool.devices import device_of, has_room, send
 from fnotool.errors import UserError
 from fnotool.layers.symmetry import Move
 from fnotool.metrics import relative_l2
@@ -139,13 +139,13 @@ class FieldTask:
             batch = batch[:, :, *(slice(None, None, stride) for stride in strides)]
         length = picks[0][2]
         count = length * len(problem.outputs)
-        batch = batch.to(device_of(self.model), non_blocking=True)
+        batch = send(batch, device_of(self.model))
         if stage and stage.noise:
             given = batch[:, : problem.history * len(problem.outputs)].unflatten(1, (problem.history, -1))
             # Most samples stay nearly clean and teach precision; the rest teach recovery.
             sizes = torch.from_numpy(stage.noise * rng.random((len(given), 1, 1, 1)) ** 4).float()
             noise = torch.from_numpy(rng.standard_normal(given.shape, np.float32)).flatten(3) * sizes
-            given += (noise.to(given, non_blocking=True) * self.model.std[: given.shape[2], None]).view(given.shape)
+            given += (send(noise, given.device) * self.model.std[: given.shape[2], None]).view(given.shape)
         return batch[:, :count].unflatten(1, (length, -1)), batch[:, count:]
 
     def _split(self, windows: Tensor, steps: int, processes: int) -> tuple[int, int, bool]:

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from fnotool.config.schema import Settings
 from fnotool.datasets.patches import Patches, degrade
-from fnotool.devices import device_of, mixed_precision
+from fnotool.devices import device_of, mixed_precision, send
 from fnotool.diffusion.process import Process, integrated_beta, time_of
 from fnotool.diffusion.time_steps import LOGARITHMIC, T_MIN, adaptive_steps, fit_omega
 from fnotool.formats.picture_pack import StoredPicture
@@ -91,7 +91,7 @@ class SuperResTask:
         high_res = self._patches.draw(count, min(large, self._patches.largest_side), rng)
         low_res = degrade(high_res, small, self.config.jpeg_share, rng)
         device = device_of(self.model)
-        return low_res.to(device, non_blocking=True) / 255, high_res.to(device, non_blocking=True) / 255
+        return send(low_res, device) / 255, send(high_res, device) / 255
 
     def _draw(self, count: int, rng: np.random.Generator) -> tuple[Tensor, Tensor]:
         shares = np.array([scales.share for scales in self.config.scales])

@@ -4,7 +4,7 @@ from itertools import product
 from pathlib import Path
 from typing import Annotated, Any, Self
 
-from pydantic import NonNegativeInt, PositiveFloat, PositiveInt, model_validator
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
 from fnotool.config.schema import Settings, by_name, parse
 from fnotool.errors import unknown
@@ -31,7 +31,7 @@ class DataConfig(Settings):
     path: Path | None = None
     test_path: Path | None = None
     pde: Annotated[PDE | None, by_name("pde", PDES)] = None
-    train_with: dict[str, Any] = {}  # noqa: RUF012. Settings of `pde` that differ outside the test data.
+    train_with: dict[str, Any] = Field(default_factory=dict)  # Settings of `pde` that differ outside the test data.
     samples: PositiveInt | None = None
     validation: NonNegativeInt = 0
     test_samples: NonNegativeInt = 0

@@ -15,6 +15,7 @@ from fnotool.fields import FieldSet, require_size
 from fnotool.files import require_path
 from fnotool.formats import read_fields
 from fnotool.formats.resumable import write_resumably
+from fnotool.guard import record_input
 from fnotool.pdes.pde import PDE, Stream
 from fnotool.progress import Note, Progress, Report, silent
 
@@ -24,6 +25,7 @@ _SOLVER_REVISION = 1  # Part of the cache's key: raise it when a solver's result
 def read_initial(path: Path, pde: PDE) -> np.ndarray:
     """Initial states (N, H, W) from a `.npy` file."""
     require_path(path)
+    record_input(path)
     try:
         states = np.lib.format.open_memmap(path, mode="r")
     except ValueError as error:

@@ -10,6 +10,7 @@ from fnotool.datasets.patches import store
 from fnotool.errors import UserError
 from fnotool.formats.picture_folder import find_pictures, read_rgb
 from fnotool.formats.picture_pack import StoredPicture, is_pack, read_pack
+from fnotool.guard import record_input
 from fnotool.progress import Note, Progress, Report
 from fnotool.tasks.superres import SuperResConfig
 from fnotool.workflows.config import DataConfig
@@ -21,6 +22,7 @@ TestPictures = list[tuple[str, Callable[[], Image.Image]]]
 def read_folder(folder: Path, report: Report) -> Iterator[StoredPicture]:
     """The distinct pictures under `folder`, named from there. A broken one is reported and left out."""
     paths, seen = find_pictures(folder), set()
+    record_input(*paths)
     for done, path in enumerate(paths, start=1):
         try:
             picture = store(str(path.relative_to(folder)) if path != folder else path.name, read_rgb(path))
@@ -63,4 +65,5 @@ def as_test_pictures(pictures: list[StoredPicture]) -> TestPictures:
 def test_pictures(path: Path) -> TestPictures:
     if is_pack(path):
         return as_test_pictures(sorted(read_pack(path), key=lambda picture: picture.name))
-    return [(str(file), partial(read_rgb, file)) for file in find_pictures(path)]
+    record_input(*(files := find_pictures(path)))
+    return [(str(file), partial(read_rgb, file)) for file in files]

@@ -8,8 +8,8 @@ from typing import Any
 from fnotool.datasets.matching import differences, match
 from fnotool.errors import UserError
 from fnotool.fields import FieldSet, require_size
-from fnotool.files import check_output, require_suffix
-from fnotool.formats import data_files
+from fnotool.files import require_suffix
+from fnotool.guard import check_output
 from fnotool.models.surrogate import Surrogate
 from fnotool.progress import Note, Progress, Report, silent
 from fnotool.samples import Samples
@@ -22,10 +22,10 @@ def _openers(model: Surrogate) -> dict[str, Opener]:
     return PREDICT_OUTPUTS if model.problem.steady else ROLLOUT_OUTPUTS
 
 
-def check_outputs(model: Surrogate, outputs: Sequence[Path], overwrite: bool, inputs: Sequence[Path]) -> None:
+def check_outputs(model: Surrogate, outputs: Sequence[Path], overwrite: bool) -> None:
     for path in outputs:
         require_suffix(path, _openers(model))
-        check_output(path, overwrite, data_files(*inputs))
+        check_output(path, overwrite)
 
 
 def plan(model: Surrogate, fields: FieldSet, start: int | None = None, steps: int | None = None) -> Extent:

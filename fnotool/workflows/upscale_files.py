@@ -8,9 +8,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from fnotool.errors import UsageError, UserError, unknown
-from fnotool.files import check_output
 from fnotool.formats.picture import Picture, check_fits, eight_bit, peek, read_picture, to_pillow, write_picture
 from fnotool.formats.picture_folder import FORMATS, find_pictures, require_heic
+from fnotool.guard import check_output, record_input
 from fnotool.models.difffno import DiffFNO
 from fnotool.models.super_resolve import Method
 from fnotool.plots.zoom import plot_zoom
@@ -58,6 +58,7 @@ def plan(
         for path in _originals(given, output, recursive) if given.is_dir() else find_pictures(given):
             below = path.parent.relative_to(given) if given.is_dir() else Path()
             folders[path] = output / below if output else path.parent
+    record_input(*folders)
     if output and len(inputs) == 1 and inputs[0].is_file() and output.suffix and not output.is_dir():
         if output.suffix.lower() not in FORMATS:
             raise UsageError(unknown("picture suffix", output.suffix, FORMATS))
@@ -103,12 +104,11 @@ def upscale_file(
     target: Target,
     method: Method,
     overwrite: bool,
-    sources: Sequence[Path],
     on_progress: Callable[[float], None],
 ) -> Size:
-    """Do one job, and give the size written. No file among `sources` is ever replaced."""
+    """Do one job, and give the size written."""
     for output in job.outputs:
-        check_output(output, overwrite, sources)
+        check_output(output, overwrite)
     require_heic(job.output)
     file_format = FORMATS[job.output.suffix.lower()]
     shapes = peek(job.source)
