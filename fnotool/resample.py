@@ -48,7 +48,13 @@ def round_half_up(value: float) -> int:
     return math.floor(round(value, 9) + 0.5)
 
 
-def _cubic(distance: Tensor) -> Tensor:
+def mirror(index: Tensor, size: int) -> Tensor:
+    """The pixels that stand at `index` when an axis is mirrored at its ends."""
+    index = index % (2 * size)
+    return torch.minimum(index, 2 * size - 1 - index)
+
+
+def cubic(distance: Tensor) -> Tensor:
     """Keys' kernel with a = -0.5."""
     x = distance.abs()
     near = 1.5 * x**3 - 2.5 * x**2 + 1
@@ -64,9 +70,8 @@ def _weights(size_in: int, size_out: int, target: range) -> tuple[Tensor, int]:
     stretch = max(ratio, 1.0)
     centres = (torch.arange(target.start, target.stop, dtype=torch.float64)[:, None] + 0.5) * ratio - 0.5
     taps = (centres - 2 * stretch).floor() + 1 + torch.arange(math.ceil(4 * stretch))
-    weights = _cubic((centres - taps) / stretch)
-    mirrored = taps.long() % (2 * size_in)
-    mirrored = torch.minimum(mirrored, 2 * size_in - 1 - mirrored)
+    weights = cubic((centres - taps) / stretch)
+    mirrored = mirror(taps.long(), size_in)
     first, last = int(mirrored.min()), int(mirrored.max())
     matrix = weights.new_zeros(len(target), last + 1 - first)
     return matrix.scatter_add_(1, mirrored - first, weights / weights.sum(1, keepdim=True)), first

@@ -1,7 +1,6 @@
 """Random pairs of small and large patches from a set of pictures."""
 
 import hashlib
-import io
 from collections.abc import Sequence
 
 import numpy as np
@@ -9,6 +8,7 @@ import torch
 from PIL import Image
 from torch import Tensor
 
+from fnotool.datasets.compression import Saving
 from fnotool.formats.picture_pack import StoredPicture
 from fnotool.resample import reduce_8_bit
 
@@ -52,12 +52,12 @@ class Patches:
         centre = (np.array(divmod(cell, picture.difficulty.shape[1])) + rng.random(2)) * _CELL
         return np.clip(centre.astype(int) - side // 2, 0, room)
 
-    def draw(self, count: int, side: int, rng: np.random.Generator) -> Tensor:
-        """uint8 (count, 3, side, side), each under a random symmetry of the square."""
+    def draw(self, count: int, side: int, rng: np.random.Generator, each: int = 1) -> Tensor:
+        """uint8 (count * each, 3, side, side), in runs of `each` from one picture, under random symmetries."""
         spans = np.round(side / self._factors).astype(int)
         weights = (self._weights * (self._sides[:, None] >= spans)).ravel()
         patches = []
-        for choice in rng.choice(len(weights), count, p=weights / weights.sum()):
+        for choice in rng.choice(len(weights), count, p=weights / weights.sum()).repeat(each):
             index, span = choice // len(spans), spans[choice % len(spans)]
             top, left = self._corner(index, span, rng)
             patch = Image.fromarray(self._pictures[index].pixels[top : top + span, left : left + span])
@@ -70,15 +70,6 @@ def degrade(high_res: Tensor, side: int, jpeg_share: float, rng: np.random.Gener
     """Shrink uint8 patches to `side` pixels, and pass a share of them through JPEG."""
     low_res = reduce_8_bit(high_res, (side, side))
     for index in np.flatnonzero(rng.random(len(low_res)) < jpeg_share):
-        low_res[index] = _through_jpeg(low_res[index], rng)
+        jpeg = Saving.draw("JPEG", range(60, 96), rng)
+        low_res[index] = jpeg(low_res[index][None])[0]
     return low_res
-
-
-def _through_jpeg(patch: Tensor, rng: np.random.Generator) -> Tensor:
-    # A random margin moves JPEG's blocks, whose place the model must not come to rely on.
-    top, left = rng.integers(16, size=2)
-    padded = np.pad(patch.permute(1, 2, 0).numpy(), ((top, 0), (left, 0), (0, 0)), "symmetric")
-    stream = io.BytesIO()
-    subsampling = "4:2:0" if rng.random() < 0.75 else "4:4:4"
-    Image.fromarray(padded).save(stream, "JPEG", quality=int(rng.integers(60, 96)), subsampling=subsampling)
-    return torch.from_numpy(np.array(Image.open(stream))[top:, left:]).permute(2, 0, 1)

@@ -68,4 +68,3 @@ class RDN(nn.Module):
         return self.tail(torch.cat(outputs[1:], dim=1)).add_(shallow)
 
 
-ENCODERS = {"edsr": EDSR, "rdn": RDN}

@@ -22,23 +22,21 @@ from fnotool.diffusion.process import Process, integrated_beta
 from fnotool.diffusion.sampler import positional_noise, sample
 from fnotool.diffusion.time_steps import LOGARITHMIC, adaptive_steps, uniform_steps
 from fnotool.errors import UserError
-from fnotool.layers.encoders import ENCODERS, conv3x3, residual_blocks
+from fnotool.layers.encoders import conv3x3, residual_blocks
 from fnotool.layers.gated_fusion import FusedOperators, OperatorConfig
 from fnotool.layers.shrinkage import Shrinkage
 from fnotool.layers.time_embedding import time_embedding
+from fnotool.models.upscaling.detail import DetailNetwork, textured
+from fnotool.models.upscaling.encoded import RESIDUAL_STD, SCALE_FEATURES, Encoded, scale_features
+from fnotool.models.upscaling.encoders import ENCODERS
 from fnotool.resample import Window, resample
-
-RESIDUAL_STD = 0.05
-"""The typical size of what bicubic misses, on a scale from 0 to 1."""
-
-_SCALE_FEATURES = 4
 
 
 class DiffFNOConfig(Settings):
     """Defaults: the paper's model with the EDSR-baseline encoder."""
 
     name: Literal["difffno"] = "difffno"
-    encoder: Literal["edsr", "rdn"] = "edsr"
+    encoder: Literal["edsr", "rdn", "restoring"] = "edsr"
     width: PositiveInt = 64
     encoder_blocks: PositiveInt = 16
     input_layers: NonNegativeInt = 0  # Of each operator, at the input resolution.
@@ -82,61 +80,6 @@ class Sampling(Settings):
 MEAN = Sampling()
 
 
-@dataclass(frozen=True)
-class Encoded:
-    """What `encode` knows of one window of a batch of pictures."""
-
-    window: Window
-    features: Tensor  # (B, width, source rows, source columns)
-    bicubic: Tensor  # (B, 3, target rows, target columns)
-    detail: Tensor  # The same shape: what the operators at input resolution add.
-
-    @property
-    def guess(self) -> Tensor:
-        return self.bicubic + self.detail
-
-    @property
-    def scale(self) -> tuple[float, float]:
-        return self.window[0].scale, self.window[1].scale
-
-
-def _scale_features(window: Window, like: Tensor) -> Tensor:
-    """Bounded functions of the scale, which settle as it grows past those seen in training."""
-    pixel = min(1.0, (window[0].scale * window[1].scale) ** -0.5)
-    return like.new_tensor([math.cos(math.pi * k * pixel) for k in range(1, _SCALE_FEATURES + 1)])
-
-
-def _contrast(picture: Tensor) -> Tensor:
-    """The largest range of any channel in the 3x3 pixels around each one: (B, 1, H, W)."""
-    both = F.pad(torch.stack([picture, -picture]).flatten(0, 1).contiguous(), (1, 1, 1, 1), "replicate")
-    for axis in (2, 3):
-        a, b, c = both.unfold(axis, 3, 1).unbind(-1)
-        both = a.maximum(b).maximum(c)
-    return torch.add(*both.chunk(2)).amax(1, keepdim=True)
-
-
-class DetailNetwork(nn.Module):
-    """Operators at the input resolution, which predict the residual from bicubic on a fixed finer grid."""
-
-    def __init__(self, config: DiffFNOConfig) -> None:
-        super().__init__()
-        width, self.subpixels = config.width, config.subpixels
-        self.modulation = nn.Parameter(torch.zeros(2, width, _SCALE_FEATURES))
-        self.operators = FusedOperators(width, config.input_layers, config.operators)
-        self.head = conv3x3(width, 3 * self.subpixels**2, zero=True)
-
-    def forward(self, low_res: Tensor, features: Tensor, window: Window) -> Tensor:
-        gain, shift = (self.modulation @ _scale_features(window, low_res))[..., None, None].to(features.dtype)
-        detail = self.head(self.operators(torch.addcmul(shift, features, 1 + gain)))
-        # Two things hold by construction: nothing is added at scale 1, and nothing where the input is flat.
-        strength = 1 - min(1.0, (window[0].scale * window[1].scale) ** -2)
-        contrast = _contrast(low_res)
-        detail = detail * (RESIDUAL_STD * strength * contrast / (contrast + 2 / 255)).to(detail.dtype)
-        # A pixel shuffle, several times faster than the built-in one.
-        fine = detail.unflatten(1, (3, self.subpixels, -1)).permute(0, 1, 4, 2, 5, 3).flatten(4).flatten(2, 3)
-        return resample(fine, (window[0].refined(self.subpixels), window[1].refined(self.subpixels)))
-
-
 class Denoiser(nn.Module):
     """Operators at the output resolution, which estimate the clean residual from a noisy one."""
 
@@ -147,7 +90,7 @@ class Denoiser(nn.Module):
         self.from_features = nn.Conv2d(config.width, width, 1)
         self.from_detail = conv3x3(3, width) if config.input_layers else None
         self.from_noisy = conv3x3(3, width) if config.diffusion else None
-        self.from_time = nn.Linear(2 * config.time_frequencies * config.diffusion + _SCALE_FEATURES, width)
+        self.from_time = nn.Linear(2 * config.time_frequencies * config.diffusion + SCALE_FEATURES, width)
         self.blocks = residual_blocks(width, config.denoiser_blocks)
         self.operators = FusedOperators(width, config.denoiser_layers, config.operators)
         self.shrinkage = Shrinkage(config.shrinkage)
@@ -166,7 +109,7 @@ class Denoiser(nn.Module):
     def forward(self, noisy: Tensor, t: Tensor, context: Tensor, window: Window) -> Tensor:
         """`t` is one time, or one for each picture. The network's input and output have unit variance."""
         t = t.flatten().expand(len(noisy))
-        scale = _scale_features(window, noisy).expand(len(noisy), -1)
+        scale = scale_features(window, noisy).expand(len(noisy), -1)
         if not self.from_noisy:
             v = context + self.from_time(scale)[..., None, None]
             return RESIDUAL_STD * widen(self._network(v, window))
@@ -192,18 +135,18 @@ class DiffFNO(nn.Module):
         super().__init__()
         self.config = config
         self.encoder = ENCODERS[config.encoder](config.width, config.encoder_blocks)
-        self.detail = DetailNetwork(config) if config.input_layers else None
+        self.detail = DetailNetwork(config.width, config.subpixels, FusedOperators(config.width, config.input_layers, config.operators)) if config.input_layers else None
         self.denoiser = Denoiser(config) if config.diffusion or not self.detail else None
         self.register_buffer("omega", torch.tensor(LOGARITHMIC))
         self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
-    def encode(self, low_res: Tensor, window: Window) -> Encoded:
-        """`low_res` holds the source pixels of `window`."""
-        low_res = low_res.contiguous(memory_format=torch.channels_last)
-        features = self.encoder(4 * (low_res - 0.5))
-        bicubic = resample(low_res, window)
-        detail = self.detail(low_res, features, window) if self.detail else torch.zeros_like(bicubic)
-        return Encoded(window, features, bicubic, detail)
+    def encode(self, low_res: Tensor, window: Window, damage: Tensor | None = None) -> Encoded:
+        """`low_res` holds the source pixels of `window`. Without `damage` (B, kinds) they are taken as clean."""
+        picture, features, strength = self.encoder.read(low_res, window, damage)
+        bicubic = resample(picture, window)
+        if not self.detail:
+            return Encoded(window, features, bicubic, torch.zeros_like(bicubic))
+        return Encoded(window, features, bicubic, self.detail(features, strength * textured(low_res), window))
 
     def posterior_mean(self, encoded: Encoded) -> Tensor:
         """The most faithful estimate. It needs no noise, since x_1 says next to nothing of x_0."""
@@ -219,9 +162,9 @@ class DiffFNO(nn.Module):
         denoise = partial(self.denoiser, context=self.denoiser.context(encoded), window=encoded.window)
         return encoded.guess + self.config.temperature * sample(Process(encoded.scale), denoise, noise, steps)
 
-    def forward(self, low_res: Tensor, window: Window, sampling: Sampling = MEAN) -> Tensor:
+    def forward(self, low_res: Tensor, window: Window, sampling: Sampling = MEAN, damage: Tensor | None = None) -> Tensor:
         """The target pixels of `window`."""
-        encoded = self.encode(low_res, window)
+        encoded = self.encode(low_res, window, damage)
         if not sampling.draws:
             return self.posterior_mean(encoded)
         noise = positional_noise(sampling.seed, window[0].target, window[1].target).to(low_res)

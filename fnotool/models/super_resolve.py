@@ -3,32 +3,63 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import product
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from fnotool.devices import device_of, mixed_precision
 from fnotool.errors import UsageError
 from fnotool.models.difffno import MEAN, DiffFNO, Sampling
-from fnotool.resample import Size, quantise, resample
+from fnotool.resample import Size, mirror, quantise, resample
 from fnotool.tiling import tiles
 
 _HALO_IN, _HALO_OUT = 12, 32
 _SMALLEST_TILE, _SIDE_IN = 16, 256
 _SIDE_OUT, _SIDE_OUT_DENOISED = 2048, 320
+_PATCH, _MOST_PATCHES_ACROSS = 32, 12
 _LEVELS = {torch.uint8: 255, torch.uint16: 65535, torch.float32: 1}
 
 
 @dataclass(frozen=True)
 class Method:
-    """`tile` is a side in input pixels."""
+    """How a model is run over a picture."""
 
     sampling: Sampling = MEAN
-    tile: int | None = None
+    tile: int | None = None  # A side, in input pixels.
+    denoise: float = 1.0  # The share of the picture's noise to remove.
+    wrap: bool = False  # The picture's opposite edges meet, as those of a texture do.
+    damage: Tensor | None = None  # From `estimate_damage`, in place of the picture's own.
 
     def __post_init__(self) -> None:
         if self.tile is not None and self.tile < _SMALLEST_TILE:
             raise UsageError(f"tile must be at least {_SMALLEST_TILE}, not {self.tile}")
+        if not 0 <= self.denoise <= 1:
+            raise UsageError(f"denoise must be from 0 to 1, not {self.denoise:g}")
+
+
+def _starts(size: int) -> list[int]:
+    """Of patches that are spread evenly over one axis."""
+    count = min(math.ceil(size / _PATCH), _MOST_PATCHES_ACROSS)
+    return [(size - _PATCH) * index // max(count - 1, 1) for index in range(count)]
+
+
+@torch.inference_mode()
+def estimate_damage(model: DiffFNO | None, low_res: Tensor) -> Tensor | None:
+    """The damage of (C, h, w) as a vector on the CPU, or None if the model makes no estimate.
+
+    A weighted mean of such vectors is one too.
+    """
+    if model is None or model.encoder.estimator is None:
+        return None
+    rows, columns = (mirror(torch.tensor(_starts(max(size, _PATCH)))[:, None] + torch.arange(_PATCH), size) for size in low_res.shape[1:])
+    corners = product(rows.tolist(), columns.tolist())
+    patches = torch.from_numpy(np.stack([low_res.numpy()[:, *np.ix_(*corner)] for corner in corners]))
+    patches = (patches.float() / _LEVELS[low_res.dtype]).expand(-1, 3, -1, -1).to(device_of(model))
+    # Training draws places in proportion to their detail, so they count that way here.
+    detail = sum(patches.diff(dim=axis).abs().mean((1, 2, 3)) for axis in (2, 3)) + 0.1 / 255
+    return model.encoder.estimator(patches[None], detail[None])[0].cpu()
 
 
 @torch.inference_mode()
@@ -45,7 +76,8 @@ def super_resolve(
     """
     size_in = low_res.shape[1], low_res.shape[2]
     scale = max(size[0] / size_in[0], size[1] / size_in[1])
-    model = model if scale > 1 else None
+    damage = estimate_damage(model, low_res) if method.damage is None else method.damage
+    model = model if scale > 1 or (scale == 1 and damage is not None) else None
     denoised = model is not None and (method.sampling.draws or model.detail is None)
     side_out = _SIDE_OUT_DENOISED if denoised else _SIDE_OUT
     side = method.tile or min(_SIDE_IN, math.ceil(side_out / scale))
@@ -60,7 +92,7 @@ def super_resolve(
             rgb = source.to(device_of(model)).expand(1, 3, -1, -1)
             # An error estimate would take bfloat16's rounding for the solver's error.
             with mixed_precision(rgb.device, enabled=not method.sampling.tolerance):
-                large = model(rgb, tile.window, method.sampling)[0]
+                large = model(rgb, tile.window, method.sampling, None if damage is None else damage[None].to(rgb))[0]
             large = large.mean(0, keepdim=True) if len(source) == 1 else large
         large = large[:, *tile.in_window]
         result[:, *tile.in_picture] = large.clamp(0, 1) if levels == 1 else quantise(large * levels, levels)

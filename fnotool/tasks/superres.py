@@ -12,6 +12,11 @@ from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_va
 from torch import Tensor
 
 from fnotool.config.schema import Settings
+from fnotool.datasets.damage import Damage, DamageConfig, Noise
+from fnotool.layers.damage_estimator import NOISE
+from fnotool.models.upscaling.narrowing import narrow
+from fnotool.models.upscaling.encoders import centred
+from fnotool.resample import resample
 from fnotool.datasets.patches import Patches, degrade
 from fnotool.devices import device_of, mixed_precision, send
 from fnotool.diffusion.process import Process, integrated_beta, time_of
@@ -33,7 +38,7 @@ class ScaleRange(Settings):
     """Scales drawn uniformly from `low` to `high`, in a part of the updates proportional to `share`."""
 
     low: float = Field(ge=1)
-    high: float = Field(gt=1)
+    high: float = Field(ge=1)
     share: PositiveFloat = 1.0
 
     @model_validator(mode="after")
@@ -55,6 +60,7 @@ class SuperResConfig(Settings):
     by_difficulty: bool = True
     reductions: tuple[Annotated[float, Field(gt=0, lt=1)], ...] = ()
     jpeg_share: float = Field(0.0, ge=0, le=1)
+    damage: DamageConfig | None = None
     loss: Literal["l1", "rms"] = "l1"  # Of each patch. L1 learns faster, and `rms` is what PSNR measures.
     mean_loss: bool = True  # That loss on the posterior mean. Without it a compact model trains its denoiser alone.
     noisy_patches: NonNegativeInt = 4  # Of each part, for the score loss.
@@ -64,7 +70,7 @@ class SuperResConfig(Settings):
 
     @model_validator(mode="after")
     def _has_a_loss(self) -> Self:
-        if not (self.mean_loss or self.noisy_patches):
+        if not (self.mean_loss or self.noisy_patches or self.damage):
             raise ValueError("with mean_loss off and noisy_patches at 0 there is nothing to learn")
         return self
 
@@ -106,7 +112,39 @@ class SuperResTask:
         counts = [min(size, step.batch_size - first) for first in range(0, step.batch_size, size)]
         return Batch([partial(self._loss, *part) for part in zip(counts, rng.spawn(len(counts)))])
 
+    def start_from(self, source):
+        self.model.load_state_dict(source.state_dict(), strict=False)
+        narrow(source.encoder, self.model.encoder.body, centred(self._pairs(64, 32, 128, np.random.default_rng(0))[0]))
+
+    def _damaged(self, count, rng):
+        config, model = self.config.damage, self.model
+        shares = np.array([scales.share for scales in self.config.scales])
+        scales = self.config.scales[rng.choice(len(shares), p=shares / shares.sum())]
+        small = self.config.patch
+        large = math.ceil(small * rng.uniform(scales.low, scales.high))
+        n = count // config.restored
+        truth = self._patches.draw(n, large, rng, config.patches).unflatten(0, (n, -1))
+        damages = [Damage.draw(config, rng) for _ in range(n)]
+        low, noise = (torch.stack(x) for x in zip(*(d(t, (small, small), rng) for d, t in zip(damages, truth))))
+        vectors = torch.stack([d.vector(large, small) for d in damages])
+        low = low / 255
+        window = whole((small, small), (large, large))
+        with mixed_precision(low.device):
+            estimate = model.encoder.estimator(low)
+            loss = 0.02 * (estimate - vectors).square().mean()
+            if self.config.mean_loss:
+                kept = torch.tensor([min(1, rng.uniform(0, 1.5)) * (rng.random() < config.kept_noise and d.noise != Noise()) for d in damages]).float()
+                told = estimate.detach().clone()
+                told[:, NOISE] *= (1 - kept[:, None]).sqrt()
+                r = config.restored
+                high = (truth[:, :r] + resample(noise[:, :r] * kept.view(-1, 1, 1, 1, 1), window)).flatten(0, 1) / 255
+                encoded = model.encode(low[:, :r].flatten(0, 1), window, told.repeat_interleave(r, 0))
+                loss = loss + self._size(encoded.guess - high)
+        return Loss(loss * count, count)
+
     def _loss(self, count: int, rng: np.random.Generator) -> Loss:
+        if self.config.damage:
+            return self._damaged(count, rng)
         model, (low_res, high_res) = self.model, self._draw(count, rng)
         mean_loss = self.config.mean_loss or not model.config.diffusion
         with mixed_precision(low_res.device, self.config.mixed_precision):

@@ -1,0 +1,65 @@
+"""A small network that tells from some patches of a picture how it was damaged."""
+
+import torch
+from torch import Tensor, nn
+
+from fnotool.devices import full_precision, widen
+
+KINDS = (
+    *("grey noise", "colour noise", "grain size"),
+    *("compressed", "JPEG", "WebP"),
+    *("filtered", "softened", "sharpened", "gain at 0.15", "gain at 0.45", "blur along an axis", "diagonal blur"),
+    *("aliasing at 0.7", "aliasing at 1.0", "aliasing at 1.4"),
+)
+"""The entries of a damage vector. Each is of order 1, and 0 for a clean bicubic reduction.
+
+The figures are frequencies, in cycles per pixel of the damaged picture.
+"""
+
+NOISE = slice(0, 3)
+"""The entries that describe noise."""
+
+_FLOOR = 2e-3  # Of a filter's response, under the logarithm: about a thirtieth of one 8-bit level.
+
+
+class DamageEstimator(nn.Module):
+    """(B, patches, 3, side, side) from 0 to 1 -> (B, len(KINDS)). A patch has at least 17 pixels a side.
+
+    Damage shows in the ratios between the responses of filters, whatever the contrast, so the network reads their
+    logarithms. It weighs the patches itself: noise shows in flat ones, and blur in those with edges.
+    """
+
+    def __init__(self, width: int = 32, heads: int = 4) -> None:
+        super().__init__()
+        shapes = (3, width, 4, 2), (width, width, 3, 1), (width, 2 * width, 3, 2), (2 * width, 2 * width, 1, 1)
+        self.convolutions = nn.ModuleList(nn.Conv2d(*shape, bias=False) for shape in shapes)
+        self.heads, hidden = heads, 4 * width
+        self.of_patch = nn.Sequential(nn.Linear(12 * width, hidden), nn.GELU(), nn.Linear(hidden, hidden + heads))
+        self.of_picture = nn.Sequential(nn.Linear(hidden, hidden), nn.GELU(), nn.Linear(hidden, len(KINDS)))
+        for weight in self.convolutions.parameters():
+            nn.init.kaiming_uniform_(weight)
+
+    def _statistics(self, patches: Tensor) -> Tensor:
+        """The logarithms of each filter's mean and root-mean-square response."""
+        v = 16 * _high_pass(patches).contiguous(memory_format=torch.channels_last)
+        moments = []
+        for convolution in self.convolutions:
+            v = convolution(v).relu_()
+            points = widen(v).flatten(2)
+            moments += [points.mean(2), (points.square().mean(2) + _FLOOR**2).sqrt()]
+        return (torch.cat(moments, dim=1) + _FLOOR).log() / 2 + 1
+
+    def forward(self, patches: Tensor, weights: Tensor | None = None) -> Tensor:
+        """`weights` (B, patches) says how many patches each one stands for."""
+        statistics = self._statistics(patches.flatten(0, 1)).unflatten(0, patches.shape[:2])
+        with full_precision(statistics):
+            described = self.of_patch(statistics - 0.8 * statistics.mean(2, keepdim=True))
+            logits, values = described[..., : self.heads], described[..., self.heads :].unflatten(2, (self.heads, -1))
+            shares = (logits if weights is None else logits + weights.log()[..., None]).softmax(1)
+            return self.of_picture((shares[..., None] * values).sum(1).flatten(1))
+
+
+def _high_pass(patches: Tensor) -> Tensor:
+    """Each inner pixel less the mean of its four neighbours, which leaves bfloat16's few bits to the faint traces."""
+    around = patches[..., :-2, 1:-1] + patches[..., 2:, 1:-1] + patches[..., 1:-1, :-2] + patches[..., 1:-1, 2:]
+    return patches[..., 1:-1, 1:-1] - around / 4

@@ -1,0 +1,44 @@
+"""The compact DiffFNO's operators at the input resolution, where they cost far less than at the output's."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from fnotool.layers.encoders import conv3x3
+from fnotool.layers.gated_fusion import FusedOperators
+from fnotool.models.upscaling.encoded import RESIDUAL_STD, SCALE_FEATURES, scale_features
+from fnotool.resample import Window, resample
+
+
+def textured(picture: Tensor) -> Tensor:
+    """0 where the 3x3 pixels around one are equal, and nearly 1 where they differ by some levels: (B, 1, H, W)."""
+    both = F.pad(torch.stack([picture, -picture]).flatten(0, 1).contiguous(), (1, 1, 1, 1), "replicate")
+    for axis in (2, 3):
+        a, b, c = both.unfold(axis, 3, 1).unbind(-1)
+        both = a.maximum(b).maximum(c)
+    contrast = torch.add(*both.chunk(2)).amax(1, keepdim=True)
+    return contrast / (contrast + 2 / 255)
+
+
+def from_subpixels(subpixels: Tensor, side: int, window: Window) -> Tensor:
+    """(B, 3 side^2, source rows, source columns) -> (B, 3, target rows, target columns)."""
+    # A pixel shuffle, several times faster than the built-in one.
+    fine = subpixels.unflatten(1, (3, side, side)).permute(0, 1, 4, 2, 5, 3).flatten(4).flatten(2, 3)
+    return resample(fine, (window[0].refined(side), window[1].refined(side)))
+
+
+class DetailNetwork(nn.Module):
+    """Predicts the residual from bicubic on a fixed finer grid."""
+
+    def __init__(self, width: int, subpixels: int, operators: FusedOperators) -> None:
+        super().__init__()
+        self.subpixels = subpixels
+        self.modulation = nn.Parameter(torch.zeros(2, width, SCALE_FEATURES))
+        self.operators = operators
+        self.head = conv3x3(width, 3 * subpixels**2, zero=True)
+
+    def forward(self, features: Tensor, allowed: Tensor, window: Window) -> Tensor:
+        """`allowed` (B, 1, source rows, source columns) scales what is added."""
+        gain, shift = (self.modulation @ scale_features(window, allowed))[..., None, None].to(features.dtype)
+        detail = self.head(self.operators(torch.addcmul(shift, features, 1 + gain)))
+        return from_subpixels(detail * (RESIDUAL_STD * allowed).to(detail.dtype), self.subpixels, window)

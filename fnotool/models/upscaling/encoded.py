@@ -1,0 +1,41 @@
+"""What the parts of a DiffFNO hand to each other."""
+
+import math
+from dataclasses import dataclass
+
+from torch import Tensor
+
+from fnotool.resample import Window
+
+RESIDUAL_STD = 0.05
+"""The typical size of what bicubic misses, on a scale from 0 to 1."""
+
+SCALE_FEATURES = 4
+
+
+@dataclass(frozen=True)
+class Encoded:
+    """What `DiffFNO.encode` knows of one window of a batch of pictures."""
+
+    window: Window
+    features: Tensor  # (B, width, source rows, source columns)
+    bicubic: Tensor  # (B, 3, target rows, target columns)
+    detail: Tensor  # The same shape: what the operators at input resolution add.
+
+    @property
+    def guess(self) -> Tensor:
+        return self.bicubic + self.detail
+
+    @property
+    def scale(self) -> tuple[float, float]:
+        return self.window[0].scale, self.window[1].scale
+
+
+def pixel_size(window: Window) -> float:
+    """The side of an output pixel in input pixels, and at most 1."""
+    return min(1.0, (window[0].scale * window[1].scale) ** -0.5)
+
+
+def scale_features(window: Window, like: Tensor) -> Tensor:
+    """Bounded functions of the scale, which settle as it grows past those seen in training."""
+    return like.new_tensor([math.cos(math.pi * k * pixel_size(window)) for k in range(1, SCALE_FEATURES + 1)])

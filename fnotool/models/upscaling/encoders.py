@@ -1,0 +1,70 @@
+"""The first part of a DiffFNO: from a small picture to its features. One kind also reads the picture's damage."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from fnotool.devices import full_precision
+from fnotool.layers.damage_estimator import KINDS, DamageEstimator
+from fnotool.layers.encoders import EDSR, RDN
+from fnotool.layers.steered import SteeredEDSR, SteeredFilter
+from fnotool.models.upscaling.encoded import SCALE_FEATURES, pixel_size, scale_features
+from fnotool.resample import Window
+
+CONDITIONS = 64
+_FILTER_SIDE = 7
+_SLIGHT_DAMAGE = 0.4  # The length of a damage vector at which restoring at scale 1 has half its strength.
+
+
+class Reading(NamedTuple):
+    picture: Tensor  # (B, 3, H, W), to be enlarged bicubically.
+    features: Tensor  # (B, width, H, W)
+    strength: Tensor | float  # From 0 to 1, of what may be added. It is 0 for a clean picture at scale 1.
+
+
+def centred(picture: Tensor) -> Tensor:
+    return 4 * (picture.contiguous(memory_format=torch.channels_last) - 0.5)
+
+
+class _TakesPicturesAsClean(nn.Module):
+    estimator = None
+
+    def read(self, low_res: Tensor, window: Window, damage: Tensor | None) -> Reading:
+        return Reading(low_res, self(centred(low_res)), 1 - pixel_size(window) ** 4)
+
+
+class EDSREncoder(_TakesPicturesAsClean, EDSR):
+    pass
+
+
+class RDNEncoder(_TakesPicturesAsClean, RDN):
+    pass
+
+
+class RestoringEncoder(nn.Module):
+    """A linear filter and a narrow EDSR, both steered by the picture's damage and the scale."""
+
+    def __init__(self, width: int, blocks: int) -> None:
+        super().__init__()
+        self.estimator = DamageEstimator()
+        self.embed = nn.Sequential(
+            nn.Linear(len(KINDS) + SCALE_FEATURES, CONDITIONS), nn.GELU(), nn.Linear(CONDITIONS, CONDITIONS), nn.GELU()
+        )
+        self.filter = SteeredFilter(_FILTER_SIDE, CONDITIONS)
+        self.body = SteeredEDSR(width, blocks, max(width // 2, 1), CONDITIONS)
+
+    def read(self, low_res: Tensor, window: Window, damage: Tensor | None) -> Reading:
+        """`damage` is (B, len(KINDS)). Without it the pictures are taken as clean."""
+        damage = low_res.new_zeros(len(low_res), len(KINDS)) if damage is None else damage
+        with full_precision(damage):
+            scale = scale_features(window, damage).expand(len(damage), -1)
+            condition = self.embed(torch.cat([3 * damage, scale], dim=1))
+        cleanness = 1 / (1 + damage.square().sum(1).view(-1, 1, 1, 1) / _SLIGHT_DAMAGE**2)
+        strength = 1 - cleanness * pixel_size(window) ** 4
+        picture = torch.addcmul(low_res, strength, self.filter(low_res, condition))
+        return Reading(picture, self.body(centred(picture), condition), strength)
+
+
+Encoder = EDSREncoder | RDNEncoder | RestoringEncoder
+ENCODERS: dict[str, type[Encoder]] = {"edsr": EDSREncoder, "rdn": RDNEncoder, "restoring": RestoringEncoder}
