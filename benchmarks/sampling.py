@@ -1,61 +1,68 @@
-"""What sampling does at x4: how close eight steps come to a fine solution, and how their detail compares.
+"""What sampling gains at x4: the distance to the truth in a pretrained network's features, and the PSNR that it costs.
 
-python -m benchmarks.sampling FOLDER [--model MODEL]
+python -m benchmarks.sampling FOLDER WEIGHTS... [--model MODEL] [--steps N ...]
+
+WEIGHTS is model.safetensors of timm/vgg16.tv_in1k, or of a ResNet such as timm/resnet50.a1_in1k. Use networks that
+the model was not trained with.
 """
 
 import argparse
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import torch
+from safetensors.torch import load_file
 from torch import Tensor
+from torch.nn import functional as F
 
 import fnotool
-from fnotool.diffusion.time_steps import LOGARITHMIC
 from fnotool.formats.picture_folder import find_pictures, read_rgb
-from fnotool.metrics import luma
+from fnotool.layers.feature_distance import ResNetFeatures, feature_distance, standardised
 from fnotool.models.difffno import Sampling
 from fnotool.tasks.picture_scores import compare, round_trip
 
-SCALE, CROP = 4, 64
+SCALE = 4
+_VGG_STAGES = (0, 2), (5, 7), (10, 12, 14), (17, 19, 21), (24, 26, 28)
 
 
-def fine_spectrum(picture: Tensor) -> Tensor:
-    """Luma's power in dB, in twelve rings between the input's Nyquist frequency and the output's."""
-    y = luma(picture)[0]
-    window = torch.hann_window(y.shape[0])[:, None] * torch.hann_window(y.shape[1])
-    power = torch.fft.fft2((y - y.mean()) * window).abs().square()
-    radius = torch.hypot(torch.fft.fftfreq(y.shape[0])[:, None], torch.fft.fftfreq(y.shape[1]))
-    rings = torch.bucketize(radius, torch.linspace(0.5 / SCALE, 0.5, 13))
-    return 10 * torch.stack([power[rings == ring].mean() for ring in range(1, 13)]).log10()
+def vgg_features(weights: dict[str, Tensor], pictures: Tensor) -> list[Tensor]:
+    """The five layers that LPIPS reads."""
+    v, features = standardised(pictures), []
+    for stage in _VGG_STAGES:
+        v = F.max_pool2d(v, 2) if features else v
+        for index in stage:
+            v = F.conv2d(v, weights[f"features.{index}.weight"], weights[f"features.{index}.bias"], padding=1).relu_()
+        features.append(v)
+    return features
 
 
+def feature_network(path: Path) -> Callable[[Tensor], list[Tensor]]:
+    weights = load_file(path)
+    return partial(vgg_features, weights) if "features.0.weight" in weights else ResNetFeatures(path, 4)
+
+
+@torch.inference_mode()
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("folder", type=Path)
+    parser.add_argument("weights", type=Path, nargs="+")
     parser.add_argument("--model", default="upscaler")
+    parser.add_argument("--steps", type=int, nargs="+", default=[2, 3, 4, 8, 30])
     arguments = parser.parse_args()
-    model, unfitted = fnotool.load(arguments.model), fnotool.load(arguments.model)
-    unfitted.omega.copy_(torch.tensor(LOGARITHMIC))
-    figures: dict[str, list[float]] = {}
+    model, networks = fnotool.load(arguments.model), [feature_network(path) for path in arguments.weights]
+    rows: dict[int, list[list[float]]] = {steps: [] for steps in (1, *arguments.steps)}
     for picture in map(read_rgb, find_pictures(arguments.folder)):
-        for steps in (1, 8):
-            truth, (output,) = round_trip([model], picture, SCALE, "y", Sampling(steps=steps))
-            gap = (fine_spectrum(output) - fine_spectrum(truth)).abs().mean()
-            figures.setdefault(f"--steps {steps}: PSNR, dB", []).append(compare(output, truth, SCALE, "y").psnr)
-            figures.setdefault(f"--steps {steps}: gap to the truth's fine spectrum, dB", []).append(float(gap))
-        left, top = ((side - CROP) // 2 for side in picture.size)
-        crop = picture.crop((left, top, left + CROP, top + CROP))
-        (fine,) = round_trip([unfitted], crop, SCALE, "y", Sampling(steps=64))[1]
-        for name, network, uniform in (
-            ("fitted", model, False),
-            ("unfitted", unfitted, False),
-            ("uniform", model, True),
-        ):
-            (coarse,) = round_trip([network], crop, SCALE, "y", Sampling(steps=8, uniform=uniform))[1]
-            error = 255 * float((coarse - fine).square().mean().sqrt())
-            figures.setdefault(f"8 {name} steps: RMS distance from 64 steps, 8-bit levels", []).append(error)
-    for name, values in figures.items():
-        print(f"{name:62} {sum(values) / len(values):7.2f}")
+        truth = round_trip([], picture, SCALE, "y")[0]
+        wanted = [network(truth[None]) for network in networks]
+        for steps, row in rows.items():
+            (output,) = round_trip([model], picture, SCALE, "y", Sampling(steps=steps))[1]
+            distances = [float(feature_distance(net(output[None]), own)) for net, own in zip(networks, wanted)]
+            row.append([compare(output, truth, SCALE, "y").psnr, *distances])
+    means = {steps: torch.tensor(row).mean(0) for steps, row in rows.items()}
+    print("| --steps | PSNR |", *(f"{path.stem} |" for path in arguments.weights))
+    for steps, mean in means.items():
+        print(f"| {steps} | {mean[0]:.2f} |", *(f"{ratio:.3f} |" for ratio in (mean / means[1])[1:]))
 
 
 if __name__ == "__main__":

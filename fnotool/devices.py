@@ -2,10 +2,12 @@
 
 import ctypes
 import gc
+import os
 import platform
 import sys
 from contextlib import AbstractContextManager, nullcontext
 from functools import cache
+from typing import Literal
 
 import torch
 from torch import nn
@@ -71,12 +73,21 @@ def peak_memory_mib(device: torch.device) -> float | None:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
 
 
+def cpu_offers(feature: Literal["avx512_f", "avx512_bf16"]) -> bool:
+    """Whether the processor has these instructions, and neither PyTorch nor oneDNN has been told to leave them out."""
+    limit = (os.environ.get("ONEDNN_MAX_CPU_ISA") or os.environ.get("DNNL_MAX_CPU_ISA", "")).upper()
+    held_back = limit.startswith(("SSE", "AVX2")) or limit == "AVX"
+    held_back |= feature == "avx512_bf16" and limit in ("AVX512_CORE", "AVX512_CORE_VNNI")
+    held_back |= os.environ.get("ATEN_CPU_CAPABILITY") in ("default", "avx2")
+    return not held_back and bool(torch.cpu.get_capabilities().get(feature))
+
+
 def mixed_precision(device: torch.device, enabled: bool = True) -> torch.autocast:
     """bfloat16 for convolutions and matrix products, on hardware that has instructions for it."""
     if device.type == "cuda":
         native = torch.cuda.is_bf16_supported(including_emulation=False)
     else:
-        native = device.type == "cpu" and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+        native = device.type == "cpu" and cpu_offers("avx512_bf16")
     return torch.autocast(device.type, torch.bfloat16, enabled=enabled and native)
 
 

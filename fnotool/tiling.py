@@ -4,6 +4,9 @@ import math
 from dataclasses import dataclass
 from itertools import pairwise, product
 
+import torch
+from torch import Tensor
+
 from fnotool.resample import Size, Span, Window
 
 CELL = 8
@@ -18,9 +21,21 @@ class Tile:
     rows: range
     columns: range
 
-    @property
-    def in_picture(self) -> tuple[slice, ...]:
-        return _slices(self.rows, self.columns)
+    def read(self, picture: Tensor) -> Tensor:
+        """The window's source pixels from (C, h, w), which repeats without end."""
+        for axis, span in enumerate(self.window, start=1):
+            size, source = picture.shape[axis], span.source
+            first = source.start % size
+            if first + len(source) <= size:
+                picture = picture.narrow(axis, first, len(source))
+            else:
+                picture = picture[(slice(None),) * axis + (torch.tensor(source) % size,)]
+        return picture
+
+    def write(self, picture: Tensor, kept: Tensor) -> None:
+        """Put the kept pixels in their place in (C, H, W)."""
+        top, left = self.rows.start % picture.shape[1], self.columns.start % picture.shape[2]
+        picture[:, top : top + len(self.rows), left : left + len(self.columns)] = kept
 
     @property
     def in_window(self) -> tuple[slice, ...]:
@@ -30,35 +45,31 @@ class Tile:
         )
         return rows, columns
 
-    @property
-    def in_input(self) -> tuple[slice, ...]:
-        return _slices(*(span.source for span in self.window))
-
-
-def _slices(*ranges: range) -> tuple[slice, ...]:
-    return tuple(slice(pixels.start, pixels.stop) for pixels in ranges)
-
 
 def _widened(start: int, stop: int, halo: int, size: int) -> range:
     first = (start - halo) // CELL * CELL if halo else start
     return range(max(first, 0), min(stop + halo, size))
 
 
-def _split(size_in: int, size_out: int, side: int, halo_in: int, halo_out: int) -> list[tuple[Span, range]]:
+def _split(size_in: int, size_out: int, side: int, halo_in: int, halo_out: int, wrap: bool) -> list[tuple[Span, range]]:
     """Equal parts of one axis, each of at most `side` input pixels."""
     ratio = size_in / size_out
     count = min(math.ceil(size_in / side), size_out)
-    reach = math.ceil(2 * max(ratio, 1))  # of the bicubic kernel
+    halo_in = max(halo_in, math.ceil(2 * max(ratio, 1)) + 1)  # The bicubic kernel reaches that far.
+    copies = math.ceil((halo_in + halo_out * ratio) / size_in) if wrap else 0  # On each side.
+    all_in, all_out = ((2 * copies + 1) * size for size in (size_in, size_out))
     parts = []
-    for start, stop in pairwise(size_out * i // count for i in range(count + 1)):
-        target = _widened(start, stop, halo_out, size_out)
-        first, last = math.floor(target.start * ratio), math.ceil(target.stop * ratio)
-        source = _widened(first, last, max(halo_in, reach + 1), size_in)
-        parts.append((Span(size_in, size_out, source, target), range(start, stop)))
+    for start, stop in pairwise(copies * size_out + size_out * i // count for i in range(count + 1)):
+        target = _widened(start, stop, halo_out, all_out)
+        source = _widened(math.floor(target.start * ratio), math.ceil(target.stop * ratio), halo_in, all_in)
+        parts.append((Span(all_in, all_out, source, target), range(start, stop)))
     return parts
 
 
-def tiles(size_in: Size, size_out: Size, side: int, halo_in: int, halo_out: int = 0) -> list[Tile]:
-    """Tiles of at most `side` input pixels a side, with that much context around them on each grid."""
-    rows, columns = (_split(a, b, side, halo_in, halo_out) for a, b in zip(size_in, size_out))
+def tiles(size_in: Size, size_out: Size, side: int, halo_in: int, halo_out: int = 0, wrap: bool = False) -> list[Tile]:
+    """Tiles of at most `side` input pixels a side, with that much context around them on each grid.
+
+    Under `wrap` they cover the middle one of several copies of the picture, so that its edges have context too.
+    """
+    rows, columns = (_split(a, b, side, halo_in, halo_out, wrap) for a, b in zip(size_in, size_out))
     return [Tile((row[0], column[0]), row[1], column[1]) for row, column in product(rows, columns)]

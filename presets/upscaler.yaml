@@ -1,9 +1,9 @@
 extends: parts/difffno-ablations
 
 about:
-  summary: The bundled upscaler, a compact DiffFNO. Needs --data, a folder of pictures.
+  summary: The bundled upscaler, a compact DiffFNO that undoes damage. Needs --data, a folder of pictures.
   source: fnotool's recipe
-  cost: 40 core-minutes
+  cost: 35 core-minutes
 
 data:
   validation: 12
@@ -12,23 +12,23 @@ task:
   name: superres
   patch: 32
   scales:
-    - {low: 1, high: 4, share: 0.3}
-    - {low: 4, high: 4, share: 0.62}
+    - {low: 1, high: 1, share: 0.06}
+    - {low: 1, high: 4, share: 0.32}
+    - {low: 4, high: 4, share: 0.54}
     - {low: 4, high: 8, share: 0.08}
   reductions: [0.83, 0.67, 0.5]
-  jpeg_share: 0.06
+  damage: {patches: 4, restored: 2}
+  loss: rms
 
 model:
   name: difffno
+  encoder: restoring
   width: 64
   encoder_blocks: 8
   input_layers: 1
-  denoiser_width: 16
-  denoiser_layers: 1
-  denoiser_blocks: 3
-  shrinkage: 3
-  temperature: 0.75  # At 1, smooth pictures get more texture than they had.
-  time_frequencies: 16
+  denoiser: few-step
+  denoiser_width: 64
+  denoiser_blocks: 2
 
 train:
   epochs: 6
@@ -36,37 +36,54 @@ train:
   optimizer: soap
   lr: 2.0e-3
   init_factor: 0.1  # Fine-tuning at the full rate would first undo what the model knows.
-  weight_decay: 0.05
+  weight_decay: 0.02
   schedule: polynomial
   warmup: 50
   clip: 1
 
 variants:
-  long:  # What the bundled weights had most of their time in, from --init.
-    about: {cost: 2 core-hours}
-    task: {noisy_patches: 0}
-    train: {minutes: 116, lr: 1.4e-3, init_factor: 1, min_lr: 1.2e-4, seed: 2, validations: 12}
-  finish:  # After `long`. In larger patches fewer pixels are near an edge.
+  # The stages of the bundled weights, in order. Each starts from the one before, by --init.
+  estimator:  # The damage estimate alone, so that the rest is steered by something from its first update.
+    about: {cost: 3 core-minutes}
+    task: {mean_loss: false, damage: {restored: 1}}
+    train: {minutes: 3, clock: cpu, lr: 3.0e-3, init_factor: 1, min_lr: 5.0e-4, warmup: 20, weight_decay: 0.01,
+            seed: 1, validations: 1}
+  long:
+    about: {cost: 1 core-hour}
+    train: {minutes: 58, clock: cpu, lr: 7.0e-4, init_factor: 1, min_lr: 5.0e-5, seed: 2, validations: 6}
+  finish:  # In larger patches fewer pixels are near an edge, and more of them give an estimate as good as a picture's.
     about: {cost: 8 core-minutes}
-    task: {patch: 48, loss: rms, noisy_patches: 0}
-    train: {minutes: 8, lr: 1.5e-4, init_factor: 1, warmup: 20, seed: 3, validations: 2}
-  sampler:  # The last stage, from --init. It leaves the one-step prediction as it is.
-    about: {cost: 7 core-minutes}
+    task: {patch: 48, damage: {patches: 6}}
+    train: {minutes: 8, clock: cpu, lr: 1.2e-4, init_factor: 1, warmup: 20, seed: 3, validations: 1}
+  sampler:  # It leaves the one-step prediction as it is.
+    about: {cost: 15 core-minutes}
     task:
       patch: 20
-      patches_per_scale: 12
-      patches_per_epoch: 12000
-      by_difficulty: false  # The denoiser must learn how much detail is usual, not how much hard patches have.
+      scales:
+        - {low: 2, high: 4, share: 0.25}
+        - {low: 4, high: 4, share: 0.7}
+        - {low: 4, high: 6, share: 0.05}
+      damage: {clean: 0.55, kept_noise: 0, patches: 3, restored: 1}
       mean_loss: false
-      noisy_patches: 12
-    train: {epochs: 3, batch_size: 12, lr: 4.0e-3, init_factor: 1, weight_decay: 0, validations: 1}
-  quick:  # The size and budget at which the ablations are compared.
+      feature_network: resnet18.safetensors  # model.safetensors of timm/resnet18.a1_in1k.
+    train: {minutes: 15, clock: cpu, batch_size: 8, lr: 2.0e-3, init_factor: 1, warmup: 20, seed: 4, validations: 1}
+  quick:  # The size and budget at which the ablations are compared, on bicubic reductions.
     about: {summary: A small DiffFNO for comparing ablations. Needs --data., cost: 10 core-minutes}
     task:
       scales:
         - {low: 1, high: 4, share: 0.5}
         - {low: 4, high: 4, share: 0.38}
         - {low: 4, high: 8, share: 0.12}
+      damage: null
       jpeg_share: 0.1
-    model: {width: 32, encoder_blocks: 4, denoiser_blocks: 0, shrinkage: 1}
-    train: {minutes: 10, clock: cpu, lr: 3.0e-3, validations: 1}
+      loss: l1
+    model:
+      encoder: edsr
+      width: 32
+      encoder_blocks: 4
+      denoiser: score
+      denoiser_width: 16
+      denoiser_layers: 1
+      denoiser_blocks: 0
+      time_frequencies: 16
+    train: {minutes: 10, clock: cpu, lr: 3.0e-3, weight_decay: 0.05, validations: 1}

@@ -1,13 +1,13 @@
 """Random damage for training patches, and the vector that describes it."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import Annotated, Self
 
 import numpy as np
 import torch
-from pydantic import Field
+from pydantic import Field, model_validator
 from torch import Tensor
 
 from fnotool.config.schema import Settings
@@ -37,6 +37,12 @@ class DamageConfig(Settings):
     kept_noise: Share = 0.12  # Of the noisy pictures: those in which the model is told to leave some of the noise.
     patches: int = Field(4, ge=1)  # Of one picture, from which its damage is estimated.
     restored: int = Field(2, ge=1)  # How many of them the rest of the model learns from.
+
+    @model_validator(mode="after")
+    def _enough_patches(self) -> Self:
+        if self.restored > self.patches:
+            raise ValueError("restored is above patches")
+        return self
 
 
 @dataclass(frozen=True)
@@ -101,7 +107,7 @@ def _draw_savings(rng: np.random.Generator) -> tuple[Saving, ...]:
 class Damage:
     """What happens to a picture, in order. The defaults are a clean bicubic reduction."""
 
-    optics: Optics = Optics()
+    optics: Optics = field(default_factory=Optics)
     noise: Noise = Noise()
     savings: tuple[Saving, ...] = ()
 

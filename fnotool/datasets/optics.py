@@ -80,7 +80,7 @@ class Optics:
 
     def gain(self, down: Tensor, across: Tensor, large: int, small: int) -> Tensor:
         """The size of the whole response at some frequencies (F,), when `large` pixels become `small`."""
-        weights = self._taps(large, small)[1].cfloat()
+        weights = self._taps(large, small)[1].to(torch.complex64)
         places = torch.arange(weights.shape[1])[:, None] * (small / large)
         kernel = [(weights @ (2j * math.pi * places * axis).exp()).abs().mean(0) for axis in (down, across)]
         return kernel[0] * kernel[1] * self._blurring(down, across).abs() * self._sharpening(down, across)

@@ -57,7 +57,7 @@ class Patches:
         spans = np.round(side / self._factors).astype(int)
         weights = (self._weights * (self._sides[:, None] >= spans)).ravel()
         patches = []
-        for choice in rng.choice(len(weights), count, p=weights / weights.sum()).repeat(each):
+        for choice in rng.choice(len(weights), count, p=weights / weights.sum()).repeat(each).tolist():
             index, span = choice // len(spans), spans[choice % len(spans)]
             top, left = self._corner(index, span, rng)
             patch = Image.fromarray(self._pictures[index].pixels[top : top + span, left : left + span])

@@ -59,6 +59,21 @@ def sample(process: Process, denoise: Function, noise: Tensor, steps: Tensor | f
     return denoise(x, x.new_tensor(T_MIN))
 
 
+def sample_brownian(denoise: Function, noise: Tensor, steps: Tensor | float) -> Tensor:
+    """The same for `x_t = x_0 + sqrt(t) noise`, whose ODE is `dx/dt = (x - x_0) / 2t`.
+
+    A step holds the estimate of x_0 fixed and is exact for that (DDIM), so it is stable however long it is. The
+    last one goes to t = 0, so N steps call `denoise` N times.
+    """
+    if not isinstance(steps, Tensor):
+        x = error_controlled(lambda x, t: (x - denoise(x, t)) / (2 * t), noise, steps)
+        return denoise(x, x.new_tensor(T_MIN))
+    x, times = noise, steps[:-1].to(noise)
+    for t, t_next in pairwise(times):
+        x = torch.lerp(denoise(x, t), x, (t_next / t).sqrt())
+    return denoise(x, times[-1])
+
+
 def positional_noise(seed: int, rows: range, columns: range) -> Tensor:
     """Standard normal (3, H, W) that depends only on the seed and each pixel's position, so that tiles agree."""
     side = _NOISE_BLOCK

@@ -2,6 +2,7 @@
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 from fnotool.devices import full_precision, widen
 
@@ -16,14 +17,18 @@ KINDS = (
 The figures are frequencies, in cycles per pixel of the damaged picture.
 """
 
-NOISE = slice(0, 3)
-"""The entries that describe noise."""
-
+_OF_NOISE = 3  # The first entries. They grow as the square root of its level.
+_SMALLEST_SIDE = 14  # That the convolutions leave something of.
 _FLOOR = 2e-3  # Of a filter's response, under the logarithm: about a thirtieth of one 8-bit level.
 
 
+def with_less_noise(damage: Tensor, share: Tensor) -> Tensor:
+    """`damage` (..., kinds) with only `share` (...) of its noise. A model that is told so removes only that."""
+    return torch.cat([damage[..., :_OF_NOISE] * share[..., None].sqrt(), damage[..., _OF_NOISE:]], dim=-1)
+
+
 class DamageEstimator(nn.Module):
-    """(B, patches, 3, side, side) from 0 to 1 -> (B, len(KINDS)). A patch has at least 17 pixels a side.
+    """(B, patches, 3, side, side) from 0 to 1 -> (B, len(KINDS)).
 
     Damage shows in the ratios between the responses of filters, whatever the contrast, so the network reads their
     logarithms. It weighs the patches itself: noise shows in flat ones, and blur in those with edges.
@@ -41,6 +46,8 @@ class DamageEstimator(nn.Module):
 
     def _statistics(self, patches: Tensor) -> Tensor:
         """The logarithms of each filter's mean and root-mean-square response."""
+        if (missing := _SMALLEST_SIDE - min(patches.shape[2:])) > 0:
+            patches = F.pad(patches, (0, missing, 0, missing), "replicate")
         v = 16 * _high_pass(patches).contiguous(memory_format=torch.channels_last)
         moments = []
         for convolution in self.convolutions:

@@ -66,5 +66,3 @@ class RDN(nn.Module):
         for block in self.blocks:
             outputs.append(block(outputs[-1]))
         return self.tail(torch.cat(outputs[1:], dim=1)).add_(shallow)
-
-

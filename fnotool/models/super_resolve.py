@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from itertools import product
 
 import numpy as np
 import torch
@@ -11,8 +10,10 @@ from torch import Tensor
 
 from fnotool.devices import device_of, mixed_precision
 from fnotool.errors import UsageError
+from fnotool.layers.damage_estimator import with_less_noise
 from fnotool.models.difffno import MEAN, DiffFNO, Sampling
-from fnotool.resample import Size, mirror, quantise, resample
+from fnotool.models.upscaling.few_step import FewStepDenoiser
+from fnotool.resample import Size, Window, mirror, quantise, resample
 from fnotool.tiling import tiles
 
 _HALO_IN, _HALO_OUT = 12, 32
@@ -39,10 +40,11 @@ class Method:
             raise UsageError(f"denoise must be from 0 to 1, not {self.denoise:g}")
 
 
-def _starts(size: int) -> list[int]:
-    """Of patches that are spread evenly over one axis."""
+def _patch_pixels(size: int) -> np.ndarray:
+    """(patches, side): the pixels of patches that are spread evenly over one axis."""
     count = min(math.ceil(size / _PATCH), _MOST_PATCHES_ACROSS)
-    return [(size - _PATCH) * index // max(count - 1, 1) for index in range(count)]
+    starts = torch.linspace(0, max(size - _PATCH, 0), count).round().long()
+    return mirror(starts[:, None] + torch.arange(_PATCH), size).numpy()
 
 
 @torch.inference_mode()
@@ -53,13 +55,33 @@ def estimate_damage(model: DiffFNO | None, low_res: Tensor) -> Tensor | None:
     """
     if model is None or model.encoder.estimator is None:
         return None
-    rows, columns = (mirror(torch.tensor(_starts(max(size, _PATCH)))[:, None] + torch.arange(_PATCH), size) for size in low_res.shape[1:])
-    corners = product(rows.tolist(), columns.tolist())
-    patches = torch.from_numpy(np.stack([low_res.numpy()[:, *np.ix_(*corner)] for corner in corners]))
+    rows, columns = (_patch_pixels(size) for size in low_res.shape[1:])
+    patches = (
+        torch.from_numpy(low_res.cpu().numpy()[:, rows[:, None, :, None], columns[:, None]])
+        .flatten(1, 2)
+        .transpose(0, 1)
+    )
     patches = (patches.float() / _LEVELS[low_res.dtype]).expand(-1, 3, -1, -1).to(device_of(model))
     # Training draws places in proportion to their detail, so they count that way here.
-    detail = sum(patches.diff(dim=axis).abs().mean((1, 2, 3)) for axis in (2, 3)) + 0.1 / 255
-    return model.encoder.estimator(patches[None], detail[None])[0].cpu()
+    down, across = (patches.diff(dim=axis).abs().mean((1, 2, 3)) for axis in (2, 3))
+    with mixed_precision(patches.device):
+        return model.encoder.estimator(patches[None], (down + across + 0.1 / 255)[None])[0].cpu()
+
+
+def _tile_sides(model: DiffFNO | None, scale: float, method: Method) -> tuple[int, int, int]:
+    """A tile's side and halo in input pixels, and its halo in output pixels."""
+    denoised = model is not None and (method.sampling.draws or model.detail is None)
+    at_output = denoised and model is not None and not isinstance(model.denoiser, FewStepDenoiser)
+    side = method.tile or min(_SIDE_IN, math.ceil((_SIDE_OUT_DENOISED if at_output else _SIDE_OUT) / scale))
+    return side, _HALO_IN, _HALO_OUT if at_output else 0
+
+
+def _run(model: DiffFNO, source: Tensor, window: Window, sampling: Sampling, damage: Tensor | None) -> Tensor:
+    rgb = source.to(device_of(model)).expand(1, 3, -1, -1)
+    # An error estimate would take bfloat16's rounding for the solver's error.
+    with mixed_precision(rgb.device, enabled=not sampling.tolerance):
+        large = model(rgb, window, sampling, None if damage is None else damage.to(rgb))[0]
+    return large.mean(0, keepdim=True) if len(source) == 1 else large
 
 
 @torch.inference_mode()
@@ -72,29 +94,27 @@ def super_resolve(
 ) -> Tensor:
     """Resize (C, h, w) to (C, *size), keeping its type: uint8, uint16, or float32 from 0 to 1.
 
-    The model takes one channel or three. Without one, or where no side grows, the result is bicubic.
+    The model takes one channel or three. Without one, or where no side grows, the result is bicubic; but a model
+    that estimates damage restores a picture that keeps its size.
     """
     size_in = low_res.shape[1], low_res.shape[2]
     scale = max(size[0] / size_in[0], size[1] / size_in[1])
+    if model is not None and not (scale > 1 or (scale == 1 and model.encoder.estimator)):
+        model = None
     damage = estimate_damage(model, low_res) if method.damage is None else method.damage
-    model = model if scale > 1 or (scale == 1 and damage is not None) else None
-    denoised = model is not None and (method.sampling.draws or model.detail is None)
-    side_out = _SIDE_OUT_DENOISED if denoised else _SIDE_OUT
-    side = method.tile or min(_SIDE_IN, math.ceil(side_out / scale))
+    if damage is not None:
+        damage = with_less_noise(damage, damage.new_tensor(method.denoise))[None]
     levels = _LEVELS[low_res.dtype]
     result = low_res.new_empty(*size, len(low_res)).permute(2, 0, 1)  # Channels last, as files hold them.
-    parts = tiles(size_in, size, side, _HALO_IN, _HALO_OUT if denoised else 0)
+    parts = tiles(size_in, size, *_tile_sides(model, scale, method), method.wrap)
     for done, tile in enumerate(parts, start=1):
-        source = low_res[:, *tile.in_input].float() / levels
-        if model is None:
-            large = resample(source, tile.window)
-        else:
-            rgb = source.to(device_of(model)).expand(1, 3, -1, -1)
-            # An error estimate would take bfloat16's rounding for the solver's error.
-            with mixed_precision(rgb.device, enabled=not method.sampling.tolerance):
-                large = model(rgb, tile.window, method.sampling, None if damage is None else damage[None].to(rgb))[0]
-            large = large.mean(0, keepdim=True) if len(source) == 1 else large
+        source = tile.read(low_res).float() / levels
+        large = (
+            resample(source, tile.window)
+            if model is None
+            else _run(model, source, tile.window, method.sampling, damage)
+        )
         large = large[:, *tile.in_window]
-        result[:, *tile.in_picture] = large.clamp(0, 1) if levels == 1 else quantise(large * levels, levels)
+        tile.write(result, large.clamp(0, 1) if levels == 1 else quantise(large * levels, levels))
         on_progress(done / len(parts))
     return result

@@ -9,6 +9,7 @@ import torch
 from PIL import Image
 from torch import Tensor
 
+from fnotool.datasets.damage import Damage
 from fnotool.errors import UserError
 from fnotool.metrics import SSIM_WINDOW, luma, psnr, ssim
 from fnotool.models.difffno import MEAN, DiffFNO, Sampling
@@ -42,7 +43,12 @@ def compare(prediction: Tensor, truth: Tensor, scale: float, channels: Channels)
 
 
 def round_trip(
-    models: Sequence[DiffFNO | None], picture: Image.Image, scale: float, channels: Channels, sampling: Sampling = MEAN
+    models: Sequence[DiffFNO | None],
+    picture: Image.Image,
+    scale: float,
+    channels: Channels,
+    sampling: Sampling = MEAN,
+    damage: Damage | None = None,
 ) -> tuple[Tensor, list[Tensor]]:
     """An RGB picture cropped to fit the scale, and what each model (None is bicubic) makes of its reduction."""
     small = int(picture.height / scale), int(picture.width / scale)
@@ -50,12 +56,16 @@ def round_trip(
     if min(size) < 2 * _border(scale, channels) + SSIM_WINDOW:
         raise UserError(f"{picture.width}x{picture.height} pixels are too few to score at x{scale:g}")
     truth = torch.from_numpy(np.array(picture)).permute(2, 0, 1)[:, : size[0], : size[1]]
-    low_res = reduce_8_bit(truth, small) / 255
+    low_res = (
+        damage(truth[None], small, np.random.default_rng(0))[0][0] if damage else reduce_8_bit(truth, small)
+    ) / 255
     return truth / 255, [super_resolve(model, low_res, size, Method(sampling)) for model in models]
 
 
-def score_picture(model: DiffFNO | None, picture: Image.Image, scale: float, channels: Channels) -> PictureScore:
-    truth, (prediction,) = round_trip([model], picture, scale, channels)
+def score_picture(
+    model: DiffFNO | None, picture: Image.Image, scale: float, channels: Channels, damage: Damage | None = None
+) -> PictureScore:
+    truth, (prediction,) = round_trip([model], picture, scale, channels, damage=damage)
     return compare(prediction, truth, scale, channels)
 
 

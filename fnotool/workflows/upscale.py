@@ -67,9 +67,9 @@ def _spread(colour: Tensor, weight: Tensor) -> Tensor:
 def _upscale_frame(
     model: DiffFNO | None, frame: np.ndarray, size: Size, method: Method, on_progress: Callable[[float], None]
 ) -> np.ndarray:
-    if frame.shape[:2] == size:
+    model, same_size = model if min(frame.shape[:2]) >= _SMALLEST_SIDE else None, frame.shape[:2] == size
+    if same_size and not (model and model.encoder.estimator):
         return frame
-    model = model if min(frame.shape[:2]) >= _SMALLEST_SIDE else None
     pixels = torch.from_numpy(frame).permute(2, 0, 1)
     if not has_alpha(frame):
         return super_resolve(model, pixels, size, method, on_progress).permute(1, 2, 0).numpy()
@@ -79,7 +79,7 @@ def _upscale_frame(
     flat = frame[..., -1].min() == frame[..., -1].max()
     parts = [
         super_resolve(model, colour, size, method, on_progress),
-        super_resolve(None if flat else model, alpha, size, Method(tile=method.tile)),
+        super_resolve(None if flat or same_size else model, alpha, size, Method(tile=method.tile, wrap=method.wrap)),
     ]
     return np.concatenate([part.permute(1, 2, 0).numpy() for part in parts], axis=2)
 

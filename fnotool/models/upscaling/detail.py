@@ -2,22 +2,11 @@
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional as F
 
 from fnotool.layers.encoders import conv3x3
 from fnotool.layers.gated_fusion import FusedOperators
 from fnotool.models.upscaling.encoded import RESIDUAL_STD, SCALE_FEATURES, scale_features
 from fnotool.resample import Window, resample
-
-
-def textured(picture: Tensor) -> Tensor:
-    """0 where the 3x3 pixels around one are equal, and nearly 1 where they differ by some levels: (B, 1, H, W)."""
-    both = F.pad(torch.stack([picture, -picture]).flatten(0, 1).contiguous(), (1, 1, 1, 1), "replicate")
-    for axis in (2, 3):
-        a, b, c = both.unfold(axis, 3, 1).unbind(-1)
-        both = a.maximum(b).maximum(c)
-    contrast = torch.add(*both.chunk(2)).amax(1, keepdim=True)
-    return contrast / (contrast + 2 / 255)
 
 
 def from_subpixels(subpixels: Tensor, side: int, window: Window) -> Tensor:
@@ -37,8 +26,9 @@ class DetailNetwork(nn.Module):
         self.operators = operators
         self.head = conv3x3(width, 3 * subpixels**2, zero=True)
 
-    def forward(self, features: Tensor, allowed: Tensor, window: Window) -> Tensor:
-        """`allowed` (B, 1, source rows, source columns) scales what is added."""
+    def forward(self, features: Tensor, allowed: Tensor, window: Window) -> tuple[Tensor, Tensor]:
+        """The operators' output, and the residual on the target pixels, which `allowed` scales."""
         gain, shift = (self.modulation @ scale_features(window, allowed))[..., None, None].to(features.dtype)
-        detail = self.head(self.operators(torch.addcmul(shift, features, 1 + gain)))
-        return from_subpixels(detail * (RESIDUAL_STD * allowed).to(detail.dtype), self.subpixels, window)
+        operated = self.operators(torch.addcmul(shift, features, 1 + gain))
+        detail = self.head(operated) * (RESIDUAL_STD * allowed).to(operated.dtype)
+        return operated, from_subpixels(detail, self.subpixels, window)

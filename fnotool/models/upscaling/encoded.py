@@ -1,7 +1,7 @@
 """What the parts of a DiffFNO hand to each other."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 
 from torch import Tensor
 
@@ -19,12 +19,19 @@ class Encoded:
 
     window: Window
     features: Tensor  # (B, width, source rows, source columns)
+    operated: Tensor  # The same after the detail network's operators.
+    allowed: Tensor  # (B, 1, source rows, source columns): from 0 to 1, the share of any detail that is added.
     bicubic: Tensor  # (B, 3, target rows, target columns)
-    detail: Tensor  # The same shape: what the operators at input resolution add.
+    detail: Tensor  # The same shape: what the detail network adds.
 
     @property
     def guess(self) -> Tensor:
         return self.bicubic + self.detail
+
+    def first(self, count: int, detached: bool) -> "Encoded":
+        """That many of the pictures."""
+        parts = (getattr(self, field.name)[:count] for field in fields(self)[1:])
+        return Encoded(self.window, *(part.detach() if detached else part for part in parts))
 
     @property
     def scale(self) -> tuple[float, float]:

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 from fnotool.devices import full_precision
 from fnotool.layers.damage_estimator import KINDS, DamageEstimator
@@ -20,18 +21,28 @@ _SLIGHT_DAMAGE = 0.4  # The length of a damage vector at which restoring at scal
 class Reading(NamedTuple):
     picture: Tensor  # (B, 3, H, W), to be enlarged bicubically.
     features: Tensor  # (B, width, H, W)
-    strength: Tensor | float  # From 0 to 1, of what may be added. It is 0 for a clean picture at scale 1.
+    allowed: Tensor  # (B, 1, H, W). No detail is added where the input is flat, or to a clean one at scale 1.
 
 
 def centred(picture: Tensor) -> Tensor:
     return 4 * (picture.contiguous(memory_format=torch.channels_last) - 0.5)
 
 
+def _textured(picture: Tensor) -> Tensor:
+    """0 where the 3x3 pixels around one are equal, and nearly 1 where they differ by some levels: (B, 1, H, W)."""
+    both = F.pad(torch.stack([picture, -picture]).flatten(0, 1).contiguous(), (1, 1, 1, 1), "replicate")
+    for axis in (2, 3):
+        a, b, c = both.unfold(axis, 3, 1).unbind(-1)
+        both = a.maximum(b).maximum(c)
+    contrast = torch.add(*both.chunk(2)).amax(1, keepdim=True)
+    return contrast / (contrast + 2 / 255)
+
+
 class _TakesPicturesAsClean(nn.Module):
     estimator = None
 
     def read(self, low_res: Tensor, window: Window, damage: Tensor | None) -> Reading:
-        return Reading(low_res, self(centred(low_res)), 1 - pixel_size(window) ** 4)
+        return Reading(low_res, self(centred(low_res)), (1 - pixel_size(window) ** 4) * _textured(low_res))
 
 
 class EDSREncoder(_TakesPicturesAsClean, EDSR):
@@ -63,7 +74,7 @@ class RestoringEncoder(nn.Module):
         cleanness = 1 / (1 + damage.square().sum(1).view(-1, 1, 1, 1) / _SLIGHT_DAMAGE**2)
         strength = 1 - cleanness * pixel_size(window) ** 4
         picture = torch.addcmul(low_res, strength, self.filter(low_res, condition))
-        return Reading(picture, self.body(centred(picture), condition), strength)
+        return Reading(picture, self.body(centred(picture), condition), strength * _textured(low_res))
 
 
 Encoder = EDSREncoder | RDNEncoder | RestoringEncoder

@@ -1,10 +1,10 @@
 """Starting a restoring encoder from a trained EDSR, whose blocks are twice as wide inside."""
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
-from fnotool.layers.encoders import EDSR
-from fnotool.layers.steered import SteeredEDSR
+from fnotool.layers.encoders import EDSR, Residual
+from fnotool.layers.steered import SteeredBlock, SteeredEDSR
 
 _RIDGE = 1e-6
 
@@ -26,6 +26,17 @@ def drop_channels(weight: Tensor, covariance: Tensor, count: int) -> tuple[list[
     return kept, weight
 
 
+def _narrow_block(block: Residual, new: SteeredBlock, v: Tensor) -> None:
+    first, second = (layer for layer in block if isinstance(layer, nn.Conv2d))
+    hidden = first(v).relu().transpose(0, 1).flatten(1).double()
+    taps = second.weight.movedim(1, -1).double()  # (outputs, 3, 3, inputs)
+    kept, weight = drop_channels(taps.flatten(0, 2), hidden.cov(), new.narrow.out_channels)
+    weight, means = weight.unflatten(0, taps.shape[:3]), hidden.mean(1)
+    bias = second.state_dict()["bias"] + (taps @ means - weight @ means[kept]).sum((1, 2))
+    new.narrow.load_state_dict({name: x[kept] for name, x in first.state_dict().items()}, strict=False)
+    new.widen.load_state_dict({"weight": weight.movedim(-1, 1), "bias": bias})
+
+
 @torch.no_grad()
 def narrow(wide: EDSR, narrowed: SteeredEDSR, pictures: Tensor) -> None:
     """Set the weights of `narrowed` so that it comes close to `wide` on inputs like `pictures`."""
@@ -33,13 +44,6 @@ def narrow(wide: EDSR, narrowed: SteeredEDSR, pictures: Tensor) -> None:
     narrowed.tail.load_state_dict(wide.tail.state_dict(), strict=False)
     v = wide.head(pictures)
     for block, new in zip(wide.blocks, narrowed.blocks, strict=True):
-        first, _, second = block
-        hidden = first(v).relu().transpose(0, 1).flatten(1).double()
-        taps = second.weight.movedim(1, -1).double()  # (outputs, 3, 3, inputs)
-        kept, weight = drop_channels(taps.flatten(0, 2), hidden.cov(), new.narrow.out_channels)
-        weight, means = weight.unflatten(0, taps.shape[:3]), hidden.mean(1)
-        new.narrow.weight.copy_(first.weight[kept])
-        new.narrow.bias.copy_(first.bias[kept])
-        new.widen.weight.copy_(weight.movedim(-1, 1))
-        new.widen.bias.copy_(second.bias + (taps @ means - weight @ means[kept]).sum((1, 2)))
+        assert isinstance(block, Residual) and isinstance(new, SteeredBlock)
+        _narrow_block(block, new, v)
         v = block(v)

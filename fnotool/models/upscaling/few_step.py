@@ -1,0 +1,56 @@
+"""A denoiser at the input resolution, which is trained through its own sampler and so needs only a few steps.
+
+Departure from the paper: it starts where the noise is as large as the residual. So early in the forward process
+the drift is negligible, and what is left is `x_t = x_0 + RESIDUAL_STD sqrt(t) noise`, with t rescaled to end at 1.
+"""
+
+from functools import partial
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from fnotool.devices import widen
+from fnotool.diffusion.sampler import sample_brownian
+from fnotool.diffusion.time_steps import T_MIN
+from fnotool.layers.encoders import conv3x3
+from fnotool.layers.steered import SteeredBlock, SteeredConv
+from fnotool.models.upscaling.detail import from_subpixels
+from fnotool.models.upscaling.encoded import RESIDUAL_STD, SCALE_FEATURES, Encoded, scale_features
+from fnotool.resample import Window
+
+_TIME_FEATURES = 4
+_TEXTURE = 0.3  # The size of what it adds, in units of RESIDUAL_STD.
+
+
+class FewStepDenoiser(nn.Module):
+    """Its state is a residual on the detail network's finer grid, with the subpixels as channels."""
+
+    def __init__(self, features: int, width: int, blocks: int, subpixels: int) -> None:
+        super().__init__()
+        self.subpixels, channels, conditions = subpixels, 3 * subpixels**2, _TIME_FEATURES + SCALE_FEATURES
+        self.from_features = conv3x3(features, width)
+        self.from_noisy = SteeredConv(channels, width, conditions)
+        self.blocks = nn.ModuleList(SteeredBlock(width, max(width // 2, 1), conditions) for _ in range(blocks))
+        self.head = nn.Conv2d(width, channels, 1, bias=False)
+        nn.init.zeros_(self.head.weight)
+
+    def forward(self, noisy: Tensor, t: Tensor, context: Tensor, window: Window) -> Tensor:
+        """The clean residual at the one time `t`. Both residuals are in units of RESIDUAL_STD."""
+        phase = torch.pi * t.log() / t.new_tensor(T_MIN).log() * torch.arange(_TIME_FEATURES).to(t)
+        condition = 4 * torch.cat([phase.cos(), scale_features(window, t)])[None]
+        v = self.from_noisy(noisy / (t + _TEXTURE**2).sqrt(), condition) + context
+        for block in self.blocks:
+            v = block(v, condition)
+        return _TEXTURE * widen(self.head(v))
+
+    def grid(self, window: Window) -> tuple[range, range]:
+        """The rows and columns on which it needs noise."""
+        return window[0].refined(self.subpixels).source, window[1].refined(self.subpixels).source
+
+    def draw(self, encoded: Encoded, noise: Tensor, steps: Tensor | float) -> Tensor:
+        """A residual, by one call at each of the times `steps` but the last, or with that tolerance."""
+        noise = F.pixel_unshuffle(noise, self.subpixels).contiguous(memory_format=torch.channels_last)
+        denoise = partial(self, context=self.from_features(encoded.operated), window=encoded.window)
+        residual = sample_brownian(denoise, noise, steps) * (RESIDUAL_STD * encoded.allowed)
+        return from_subpixels(residual, self.subpixels, encoded.window)
