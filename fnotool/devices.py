@@ -39,7 +39,7 @@ def keep_freed_memory() -> None:
 
 @cache
 def keep_heaps() -> None:
-    """For training, which frees gigabytes after each update and needs them again: glibc is to keep those too."""
+    """Training and upscaling free far more after each update or tile, and need it again: glibc is to keep that too."""
     if platform.libc_ver()[0] == "glibc":
         for setting, size in {_M_MMAP_THRESHOLD: 2**25, _M_TRIM_THRESHOLD: 2**30, _M_TOP_PAD: 2**26}.items():
             ctypes.CDLL(None).mallopt(setting, size)

@@ -26,6 +26,7 @@ model:
   width: 64
   encoder_blocks: 8
   input_layers: 1
+  input_width: 32
   denoiser: few-step
   denoiser_width: 64
   denoiser_blocks: 2
@@ -44,13 +45,13 @@ train:
 variants:
   # The stages of the bundled weights, in order. Each starts from the one before, by --init.
   estimator:  # The damage estimate alone, so that the rest is steered by something from its first update.
-    about: {cost: 3 core-minutes}
+    about: {cost: 2 core-minutes}
     task: {mean_loss: false, damage: {restored: 1}}
-    train: {minutes: 3, clock: cpu, lr: 3.0e-3, init_factor: 1, min_lr: 5.0e-4, warmup: 20, weight_decay: 0.01,
+    train: {minutes: 2, clock: cpu, lr: 3.0e-3, init_factor: 1, min_lr: 5.0e-4, warmup: 20, weight_decay: 0.01,
             seed: 1, validations: 1}
   long:
-    about: {cost: 1 core-hour}
-    train: {minutes: 58, clock: cpu, lr: 7.0e-4, init_factor: 1, min_lr: 5.0e-5, seed: 2, validations: 6}
+    about: {cost: 38 core-minutes}
+    train: {minutes: 38, clock: cpu, lr: 7.0e-4, init_factor: 1, min_lr: 4.0e-5, seed: 2, validations: 4}
   finish:  # In larger patches fewer pixels are near an edge, and more of them give an estimate as good as a picture's.
     about: {cost: 8 core-minutes}
     task: {patch: 48, damage: {patches: 6}}
@@ -81,6 +82,7 @@ variants:
       encoder: edsr
       width: 32
       encoder_blocks: 4
+      input_width: null
       denoiser: score
       denoiser_width: 16
       denoiser_layers: 1

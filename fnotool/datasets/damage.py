@@ -27,7 +27,7 @@ _FREQUENCIES = torch.tensor(
 class DamageConfig(Settings):
     """The share of pictures that is left clean, and the shares of the others that get each kind of damage."""
 
-    clean: Share = 0.2
+    clean: Share = 0.3
     resampling: Share = 0.5  # By another kernel than bicubic, or with too little antialiasing.
     blur: Share = 0.2
     motion: Share = 0.1

@@ -67,10 +67,12 @@ class LocalGalerkinAttention(GalerkinAttention):
             parameter.data /= width
 
     def forward(self, v: Tensor) -> Tensor:  # type: ignore[override]
-        queries, keys, values = (_to_cells(x.flatten(3)) for x in self.project(v.permute(0, 2, 3, 1)))
-        counts = _to_cells(self.query.weight.new_ones(1, *v.shape[2:], 1)).sum(3, keepdim=True)
+        queries, keys, values = (x.flatten(4) for x in self.project(_to_cells(v.permute(0, 2, 3, 1))))
+        inside = _to_cells(self.query.weight.new_ones(1, *v.shape[2:], 1))
+        if v.shape[2] % CELL or v.shape[3] % CELL:
+            keys = keys * inside.to(keys.dtype)
         sums = _neighbourhood_mean(keys.mT @ values)
-        moments = sums / _neighbourhood_mean(counts).to(sums.dtype)
+        moments = sums / _neighbourhood_mean(inside.sum(3, keepdim=True)).to(sums.dtype)
         return _from_cells(queries @ moments, *v.shape[2:]).permute(0, 3, 1, 2)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fnotool.devices import device_of, mixed_precision
+from fnotool.devices import device_of, keep_heaps, mixed_precision
 from fnotool.errors import UsageError
 from fnotool.layers.damage_estimator import with_less_noise
 from fnotool.models.difffno import MEAN, DiffFNO, Sampling
@@ -17,7 +17,7 @@ from fnotool.resample import Size, Window, mirror, quantise, resample
 from fnotool.tiling import tiles
 
 _HALO_IN, _HALO_OUT = 12, 32
-_SMALLEST_TILE, _SIDE_IN = 16, 256
+_SMALLEST_TILE, _SIDE_IN = 16, 336
 _SIDE_OUT, _SIDE_OUT_DENOISED = 2048, 320
 _PATCH, _MOST_PATCHES_ACROSS = 32, 12
 _LEVELS = {torch.uint8: 255, torch.uint16: 65535, torch.float32: 1}
@@ -104,6 +104,7 @@ def super_resolve(
     damage = estimate_damage(model, low_res) if method.damage is None else method.damage
     if damage is not None:
         damage = with_less_noise(damage, damage.new_tensor(method.denoise))[None]
+    keep_heaps()
     levels = _LEVELS[low_res.dtype]
     result = low_res.new_empty(*size, len(low_res)).permute(2, 0, 1)  # Channels last, as files hold them.
     parts = tiles(size_in, size, *_tile_sides(model, scale, method), method.wrap)

@@ -69,7 +69,7 @@ class SuperResTask:
         pairs = self._pairs(
             _TRANSFER_PATCHES, self.config.patch, _VALIDATION_SCALE * self.config.patch, np.random.default_rng(0)
         )
-        transfer(source.to(pairs.low_res.device), self.model, pairs.low_res)
+        transfer(source.to(pairs.low_res.device), self.model, pairs.low_res, pairs.window)
 
     def _pairs(self, count: int, small: int, large: int, rng: np.random.Generator) -> Pairs:
         config, large, device = self.config, min(large, self._patches.largest_side), device_of(self.model)

@@ -5,7 +5,7 @@ import torch
 from torch.testing import assert_close
 
 from fnotool.diffusion.process import Process, beta, integrated_beta, time_of
-from fnotool.diffusion.sampler import positional_noise, rk4, sample
+from fnotool.diffusion.sampler import positional_noise, rk4, sample, sample_brownian
 from fnotool.diffusion.time_steps import LOGARITHMIC, T_MIN, adaptive_steps, fit_omega, uniform_steps
 from fnotool.spectral import cosine_low_pass
 
@@ -100,3 +100,15 @@ def test_a_tighter_tolerance_gives_a_smaller_error():
     exact = sample(PROCESS, denoise, noise, time_steps(1024))
     for tolerance in (1e-3, 1e-5, 1e-7):
         assert tolerance / 1000 < (sample(PROCESS, denoise, noise, tolerance) - exact).abs().max() < 10 * tolerance
+
+
+def test_brownian_steps_converge_at_first_order_to_the_exact_flow():
+    noise, variance = torch.randn(5).double(), 0.1
+
+    def denoise(x, t):
+        return variance / (variance + t) * x
+
+    exact = noise * variance / math.sqrt((variance + 1) * (variance + T_MIN))
+    coarse, fine = ((sample_brownian(denoise, noise, time_steps(n)) - exact).norm() for n in (64, 128))
+    assert coarse / fine == pytest.approx(2, rel=0.05)
+    assert_close(sample_brownian(denoise, noise, 1e-8), exact, atol=1e-6, rtol=0)

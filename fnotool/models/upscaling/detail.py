@@ -26,9 +26,13 @@ class DetailNetwork(nn.Module):
         self.operators = operators
         self.head = conv3x3(width, 3 * subpixels**2, zero=True)
 
+    def modulated(self, features: Tensor, window: Window) -> Tensor:
+        """With a gain and a shift for each channel, which depend on the scale."""
+        gain, shift = (self.modulation @ scale_features(window, self.modulation))[..., None, None].to(features.dtype)
+        return torch.addcmul(shift, features, 1 + gain)
+
     def forward(self, features: Tensor, allowed: Tensor, window: Window) -> tuple[Tensor, Tensor]:
         """The operators' output, and the residual on the target pixels, which `allowed` scales."""
-        gain, shift = (self.modulation @ scale_features(window, allowed))[..., None, None].to(features.dtype)
-        operated = self.operators(torch.addcmul(shift, features, 1 + gain))
+        operated = self.operators(self.modulated(features, window))
         detail = self.head(operated) * (RESIDUAL_STD * allowed).to(operated.dtype)
         return operated, from_subpixels(detail, self.subpixels, window)
