@@ -2,44 +2,22 @@
 
 python -m benchmarks.sampling FOLDER WEIGHTS... [--model MODEL] [--steps N ...]
 
-WEIGHTS is model.safetensors of timm/vgg16.tv_in1k, or of a ResNet such as timm/resnet50.a1_in1k. Use networks that
-the model was not trained with.
+WEIGHTS is model.safetensors of VGG-16 or a ResNet. Use one that the model was not trained with, such as
+timm/resnet50.a1_in1k or timm/vgg16.tv_in1k.
 """
 
 import argparse
-from collections.abc import Callable
-from functools import partial
 from pathlib import Path
 
 import torch
-from safetensors.torch import load_file
-from torch import Tensor
-from torch.nn import functional as F
 
 import fnotool
 from fnotool.formats.picture_folder import find_pictures, read_rgb
-from fnotool.layers.feature_distance import ResNetFeatures, feature_distance, standardised
+from fnotool.layers.feature_distance import feature_distance, load_feature_network
 from fnotool.models.difffno import Sampling
 from fnotool.tasks.picture_scores import compare, round_trip
 
 SCALE = 4
-_VGG_STAGES = (0, 2), (5, 7), (10, 12, 14), (17, 19, 21), (24, 26, 28)
-
-
-def vgg_features(weights: dict[str, Tensor], pictures: Tensor) -> list[Tensor]:
-    """The five layers that LPIPS reads."""
-    v, features = standardised(pictures), []
-    for stage in _VGG_STAGES:
-        v = F.max_pool2d(v, 2) if features else v
-        for index in stage:
-            v = F.conv2d(v, weights[f"features.{index}.weight"], weights[f"features.{index}.bias"], padding=1).relu_()
-        features.append(v)
-    return features
-
-
-def feature_network(path: Path) -> Callable[[Tensor], list[Tensor]]:
-    weights = load_file(path)
-    return partial(vgg_features, weights) if "features.0.weight" in weights else ResNetFeatures(path, 4)
 
 
 @torch.inference_mode()
@@ -50,7 +28,7 @@ def main() -> None:
     parser.add_argument("--model", default="upscaler")
     parser.add_argument("--steps", type=int, nargs="+", default=[2, 3, 4, 8, 30])
     arguments = parser.parse_args()
-    model, networks = fnotool.load(arguments.model), [feature_network(path) for path in arguments.weights]
+    model, networks = fnotool.load(arguments.model), [load_feature_network(path) for path in arguments.weights]
     rows: dict[int, list[list[float]]] = {steps: [] for steps in (1, *arguments.steps)}
     for picture in map(read_rgb, find_pictures(arguments.folder)):
         truth = round_trip([], picture, SCALE, "y")[0]

@@ -66,7 +66,8 @@ variants:
         - {low: 4, high: 6, share: 0.05}
       damage: {clean: 0.55, kept_noise: 0, patches: 3, restored: 1}
       mean_loss: false
-      feature_network: resnet18.safetensors  # model.safetensors of timm/resnet18.a1_in1k.
+      feature_networks: [resnet18.safetensors]  # model.safetensors of timm/resnet18.a1_in1k, in the current folder.
+      feature_weight: 2
     train: {minutes: 15, clock: cpu, batch_size: 8, lr: 2.0e-3, init_factor: 1, warmup: 20, seed: 4, validations: 1}
   quick:  # The size and budget at which the ablations are compared, on bicubic reductions.
     about: {summary: A small DiffFNO for comparing ablations. Needs --data., cost: 10 core-minutes}

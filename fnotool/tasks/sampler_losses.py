@@ -1,5 +1,6 @@
 """What each kind of denoiser learns from."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -8,13 +9,13 @@ from torch import Tensor
 
 from fnotool.diffusion.process import Process, integrated_beta, time_of
 from fnotool.diffusion.time_steps import T_MIN, adaptive_steps
-from fnotool.layers.feature_distance import ResNetFeatures, feature_distance
+from fnotool.layers.feature_distance import FeatureNetwork, feature_distance
 from fnotool.models.difffno import DiffFNO
 from fnotool.models.upscaling.denoisers import ScoreNetwork
 from fnotool.models.upscaling.encoded import RESIDUAL_STD, Encoded
 
-_STEPS = (2, 3, 4, 4, 6)
-_JITTER = 4
+_STEPS = (2, 2, 3, 4)
+_FEATURE_SIDE = 76
 
 
 def _normal(shape: tuple[int, ...], like: Tensor, rng: np.random.Generator) -> Tensor:
@@ -51,9 +52,10 @@ def draw_sample(model: DiffFNO, encoded: Encoded, rng: np.random.Generator) -> T
     return encoded.guess + model.sampler.draw(encoded, noise, adaptive_steps(int(rng.choice(_STEPS)), model.omega))
 
 
-def feature_loss(network: ResNetFeatures, sample: Tensor, truth: Tensor, rng: np.random.Generator) -> Tensor:
-    """Both are moved, turned and recoloured alike, or the sampler would learn patterns that fool this network only."""
-    (top, left), side = rng.integers(_JITTER, size=2), truth.shape[-1] - _JITTER
+def feature_loss(networks: Sequence[FeatureNetwork], sample: Tensor, truth: Tensor, rng: np.random.Generator) -> Tensor:
+    """On a random crop, turned and recoloured, or the sampler would learn patterns that fool these networks only."""
+    side = min(truth.shape[-1], _FEATURE_SIDE)
+    top, left = rng.integers(truth.shape[-1] - side + 1, size=2)
     turns, colours = int(rng.integers(4)), rng.permutation(3).tolist()
     sample, truth = (x[:, colours, top : top + side, left : left + side].rot90(turns, (2, 3)) for x in (sample, truth))
-    return feature_distance(network(sample), network(truth)).mean()
+    return torch.stack([feature_distance(network(sample), network(truth)) for network in networks]).mean()

@@ -15,7 +15,7 @@ from fnotool.diffusion.time_steps import LOGARITHMIC, adaptive_steps, fit_omega
 from fnotool.errors import UserError
 from fnotool.formats.picture_pack import StoredPicture
 from fnotool.layers.damage_estimator import with_less_noise
-from fnotool.layers.feature_distance import ResNetFeatures
+from fnotool.layers.feature_distance import load_feature_network
 from fnotool.models.difffno import DiffFNO
 from fnotool.models.upscaling.denoisers import ScoreNetwork
 from fnotool.models.upscaling.encoded import Encoded
@@ -53,9 +53,8 @@ class SuperResTask:
         self._score_network = (
             model.denoiser if isinstance(model.denoiser, ScoreNetwork) and config.noisy_patches else None
         )
-        self._features = None
-        if isinstance(model.denoiser, FewStepDenoiser) and config.feature_network:
-            self._features = ResNetFeatures(config.feature_network, _FEATURE_STAGES, device_of(model))
+        paths = config.feature_networks if isinstance(model.denoiser, FewStepDenoiser) else ()
+        self._features = [load_feature_network(path, _FEATURE_STAGES, device_of(model)) for path in paths]
         self._learns_mean = config.mean_loss or not model.config.diffusion
         learns_samples = bool(self._score_network or self._features)
         self._learns_damage = bool(

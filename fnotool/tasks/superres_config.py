@@ -41,14 +41,14 @@ class SuperResConfig(Settings):
     mean_loss: bool = True  # That loss on the posterior mean. Without it a compact model keeps its one-step weights.
     noisy_patches: NonNegativeInt = 4  # Of each part, for the score loss.
     noisy_side: int = Field(48, ge=8)
-    feature_network: Path | None = None  # A ResNet's weights. With them a few-step denoiser learns.
-    feature_weight: PositiveFloat = 1.0  # Of that network's distance from a sample to the truth, beside `loss`.
+    feature_networks: tuple[Path, ...] = ()  # Weights of VGG-16 or ResNets. With them a few-step denoiser learns.
+    feature_weight: PositiveFloat = 1.0  # Of their distance from a sample to the truth, beside `loss`.
     mixed_precision: bool = True
     scoring: Sampling = MEAN  # For the test data, and for `eval` by default.
 
     @model_validator(mode="after")
     def _has_a_loss(self) -> Self:
-        if not (self.mean_loss or self.noisy_patches or self.damage or self.feature_network):
+        if not (self.mean_loss or self.noisy_patches or self.damage or self.feature_networks):
             raise ValueError("with mean_loss off and noisy_patches at 0 there is nothing to learn")
         return self
 

@@ -9,7 +9,7 @@ from torch import nn
 from torch.testing import assert_close
 
 import fnotool
-from fnotool.layers.feature_distance import ResNetFeatures, feature_distance, standardised
+from fnotool.layers.feature_distance import feature_distance, load_feature_network, standardised
 
 
 class Block(nn.Module):
@@ -42,11 +42,22 @@ def test_the_features_are_those_of_the_resnet(resnet):
     stem = resnet.bn1(resnet.conv1(standardised(pictures))).relu()
     first = resnet.layer1(nn.MaxPool2d(3, 2, 1)(stem))
     assert_close(
-        ResNetFeatures(Path("resnet18.safetensors"), 2)(pictures),
+        load_feature_network(Path("resnet18.safetensors"), 2)(pictures),
         [stem, first, resnet.layer2(first)],
         atol=1e-4,
         rtol=1e-4,
     )
+
+
+def test_the_features_are_those_of_vgg():
+    def convolution(width_in):
+        return nn.Conv2d(width_in, 4, 3, padding=1), nn.ReLU()
+
+    layers = nn.Sequential(*convolution(3), *convolution(4), nn.MaxPool2d(2), *convolution(4), *convolution(4))
+    save_file(layers.state_dict(prefix="features."), "vgg.safetensors")
+    pictures = torch.rand(2, 3, 9, 12)
+    expected = [layers[:end](standardised(pictures)) for end in (4, 9)]
+    assert_close(load_feature_network(Path("vgg.safetensors"), 2)(pictures), expected)
 
 
 def test_the_distance_is_between_features_of_unit_length():
@@ -58,7 +69,7 @@ def test_the_distance_is_between_features_of_unit_length():
 def test_the_sampler_s_stage_trains_all_of_the_denoiser_and_nothing_else(cli, photo, resnet):
     photo.save("photo.png")
     line = "train upscaler+sampler --data photo.png --epochs 1 -o run --set task.patches_per_epoch=16 --init upscaler"
-    assert "timm/resnet18.a1_in1k" in cli(line, "--set", "task.feature_network=photo.png", code=1).err
+    assert "timm/resnet18.a1_in1k" in cli(line, "--set", "task.feature_networks=[photo.png]", code=1).err
     cli(line)
     before, after = (fnotool.load(model).state_dict() for model in ("upscaler", "run"))
     changed = {name for name in before if not torch.equal(before[name], after[name])}

@@ -20,6 +20,7 @@ from fnotool.models.upscaling.encoded import RESIDUAL_STD, SCALE_FEATURES, Encod
 from fnotool.resample import Window
 
 _TIME_FEATURES = 4
+_GRID_SIDE = 5
 _TEXTURE = 0.3  # The size of what it adds, in units of RESIDUAL_STD.
 
 
@@ -52,5 +53,8 @@ class FewStepDenoiser(nn.Module):
         """A residual, by one call at each of the times `steps` but the last, or with that tolerance."""
         noise = F.pixel_unshuffle(noise, self.subpixels).contiguous(memory_format=torch.channels_last)
         denoise = partial(self, context=self.from_features(encoded.operated), window=encoded.window)
-        residual = sample_brownian(denoise, noise, steps) * (RESIDUAL_STD * encoded.allowed)
-        return from_subpixels(residual, self.subpixels, encoded.window)
+        residual = sample_brownian(denoise, noise, steps)
+        # What all pixels of a neighbourhood have in common would show as a grid, which feature losses are blind to.
+        residual = residual - F.avg_pool2d(residual, _GRID_SIDE, 1, _GRID_SIDE // 2, count_include_pad=False)
+        # The power keeps texture from places of low contrast, where it would stand out.
+        return from_subpixels(residual * (RESIDUAL_STD * encoded.allowed**3), self.subpixels, encoded.window)
