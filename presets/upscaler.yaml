@@ -18,7 +18,7 @@ task:
     - {low: 4, high: 8, share: 0.08}
   reductions: [0.83, 0.67, 0.5]
   damage: {patches: 4, restored: 2}
-  loss: rms
+  loss: log-rms
 
 model:
   name: difffno
@@ -43,21 +43,21 @@ train:
   clip: 1
 
 variants:
-  # The stages of the bundled weights, in order. Each starts from the one before, by --init.
-  estimator:  # The damage estimate alone, so that the rest is steered by something from its first update.
-    about: {cost: 2 core-minutes}
+  # Stages, each of which starts from a trained model by --init.
+  estimator:  # The damage estimate alone, which then sees four times as many pictures in a minute.
+    about: {cost: 7 core-minutes}
     task: {mean_loss: false, damage: {restored: 1}}
-    train: {minutes: 2, clock: cpu, lr: 3.0e-3, init_factor: 1, min_lr: 5.0e-4, warmup: 20, weight_decay: 0.01,
-            seed: 1, validations: 1}
-  long:
-    about: {cost: 38 core-minutes}
-    train: {minutes: 38, clock: cpu, lr: 7.0e-4, init_factor: 1, min_lr: 4.0e-5, seed: 2, validations: 4}
-  finish:  # In larger patches fewer pixels are near an edge, and more of them give an estimate as good as a picture's.
-    about: {cost: 8 core-minutes}
-    task: {patch: 48, damage: {patches: 6}}
-    train: {minutes: 8, clock: cpu, lr: 1.2e-4, init_factor: 1, warmup: 20, seed: 3, validations: 1}
+    train: {minutes: 7, clock: cpu, lr: 1.5e-3, init_factor: 1, min_lr: 1.0e-4, warmup: 20, weight_decay: 0.01,
+            seed: 5, validations: 1}
+  long:  # For training the bundled weights further. `finish` and `sampler` must follow.
+    about: {cost: 4 core-hours}
+    train: {minutes: 240, clock: cpu, lr: 7.0e-4, init_factor: 1, min_lr: 4.0e-5, seed: 10, validations: 12}
+  finish:  # With more patches the estimate is nearer a whole picture's, so the model learns to trust it more.
+    about: {cost: 16 core-minutes}
+    task: {damage: {patches: 6}}
+    train: {minutes: 16, clock: cpu, lr: 2.5e-4, init_factor: 1, warmup: 20, seed: 3, validations: 1}
   sampler:  # It leaves the one-step prediction as it is.
-    about: {cost: 15 core-minutes}
+    about: {cost: 9 core-minutes}
     task:
       patch: 20
       scales:
@@ -65,10 +65,11 @@ variants:
         - {low: 4, high: 4, share: 0.7}
         - {low: 4, high: 6, share: 0.05}
       damage: {clean: 0.55, kept_noise: 0, patches: 3, restored: 1}
+      loss: rms
       mean_loss: false
       feature_networks: [resnet18.safetensors]  # model.safetensors of timm/resnet18.a1_in1k, in the current folder.
       feature_weight: 2
-    train: {minutes: 15, clock: cpu, batch_size: 8, lr: 2.0e-3, init_factor: 1, warmup: 20, seed: 4, validations: 1}
+    train: {minutes: 9, clock: cpu, batch_size: 8, lr: 2.0e-3, init_factor: 1, warmup: 20, seed: 4, validations: 1}
   quick:  # The size and budget at which the ablations are compared, on bicubic reductions.
     about: {summary: A small DiffFNO for comparing ablations. Needs --data., cost: 10 core-minutes}
     task:

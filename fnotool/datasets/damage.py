@@ -31,7 +31,7 @@ class DamageConfig(Settings):
     resampling: Share = 0.5  # By another kernel than bicubic, or with too little antialiasing.
     blur: Share = 0.2
     motion: Share = 0.1
-    sharpening: Share = 0.1
+    sharpening: Share = 0.18
     noise: Share = 0.33
     compression: Share = 0.4
     kept_noise: Share = 0.12  # Of the noisy pictures: those in which the model is told to leave some of the noise.

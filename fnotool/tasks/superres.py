@@ -18,7 +18,7 @@ from fnotool.layers.damage_estimator import with_less_noise
 from fnotool.layers.feature_distance import load_feature_network
 from fnotool.models.difffno import DiffFNO
 from fnotool.models.upscaling.denoisers import ScoreNetwork
-from fnotool.models.upscaling.encoded import Encoded
+from fnotool.models.upscaling.encoded import RESIDUAL_STD, Encoded
 from fnotool.models.upscaling.few_step import FewStepDenoiser
 from fnotool.models.upscaling.transfer import transfer
 from fnotool.tasks.picture_pairs import Pairs, bicubic_pairs, damaged_pairs
@@ -33,6 +33,7 @@ _FIT_STEPS, _FIT_SIDE = 8, 48
 _MOST_TRIALS, _UPDATES_PER_TRIAL = 60, 20
 _TRANSFER_PATCHES = 64
 _FEATURE_STAGES = 3
+_SMALL_ERROR = 0.02  # Under it, `log-rms` is nearly `rms`.
 # These bring the other losses well under that of the posterior mean, which the log then follows.
 _DIFFUSION_WEIGHT, _ESTIMATE_WEIGHT = 0.005, 0.02
 
@@ -118,7 +119,8 @@ class SuperResTask:
     def _size(self, error: Tensor) -> Tensor:
         if self.config.loss == "l1":
             return error.abs().mean()
-        return error.flatten(1).norm(dim=1).mean() / math.sqrt(error[0].numel())
+        rms = error.flatten(1).norm(dim=1) / math.sqrt(error[0].numel())
+        return rms.mean() if self.config.loss == "rms" else RESIDUAL_STD * (rms / _SMALL_ERROR).log1p().mean()
 
     def _denoiser_losses(self, encoded: Encoded, truth: Tensor, rng: np.random.Generator) -> list[Tensor]:
         """They do not reach a detail network's features: the one-step prediction must not pay for sampling."""

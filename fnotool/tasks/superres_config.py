@@ -37,7 +37,7 @@ class SuperResConfig(Settings):
     reductions: tuple[Annotated[float, Field(gt=0, lt=1)], ...] = ()
     jpeg_share: float = Field(0.0, ge=0, le=1)
     damage: DamageConfig | None = None  # In place of bicubic reductions and `jpeg_share`.
-    loss: Literal["l1", "rms"] = "l1"  # Of each patch. L1 learns faster, and `rms` is what PSNR measures.
+    loss: Literal["l1", "rms", "log-rms"] = "l1"  # Of each patch. Under `log-rms`, as in PSNR, easy ones count too.
     mean_loss: bool = True  # That loss on the posterior mean. Without it a compact model keeps its one-step weights.
     noisy_patches: NonNegativeInt = 4  # Of each part, for the score loss.
     noisy_side: int = Field(48, ge=8)
