@@ -8,7 +8,7 @@ from fnotool.errors import UserError
 if TYPE_CHECKING:
     from fnotool.api import load, predict, rollout, upscale
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = ["UserError", "load", "predict", "rollout", "upscale"]
 
 

@@ -1,6 +1,5 @@
 """The Python interface. `fnotool` exports all of it."""
 
-import warnings
 from os import PathLike, fspath
 
 import torch
@@ -17,6 +16,7 @@ from fnotool.models.super_resolve import Method
 from fnotool.models.surrogate import Surrogate
 from fnotool.samples import Samples
 from fnotool.tasks.predictor import Predictor
+from fnotool.tasks.validity import Watch
 from fnotool.workflows.locate import as_surrogate, as_upscaler, open_model
 from fnotool.workflows.upscale import Target, upscale_picture
 
@@ -55,12 +55,12 @@ def _march(surrogate: Surrogate, past: Tensor, inputs: Tensor, steps: int) -> Te
     result = past.new_empty(len(past), steps, *past.shape[2:])
     if not (past.isfinite().all() and inputs.isfinite().all()):
         raise UserError("the frames or inputs hold NaN or infinity")
-    for text in surrogate.out_of_range(past, inputs):
-        warnings.warn(text, stacklevel=3)
+    watch = Watch(surrogate, steps)
+    watch.check_length()
     keep_freed_memory()
     samples, predictor = Samples(past, inputs, "", range(len(past))), Predictor(surrogate, tuple(past.shape[3:]), steps)
     for rows in predictor.batches(len(samples)):
-        for step, frame in enumerate(predictor.finite_frames(samples[rows], past.shape[1])):
+        for step, frame in enumerate(predictor.checked_frames(samples[rows], past.shape[1], watch)):
             result[rows, step] = frame
     return result
 

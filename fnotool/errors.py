@@ -1,5 +1,9 @@
-"""Errors that the user can put right."""
+"""Errors that the user can put right, and cautions that the user should read."""
 
+import shlex
+import subprocess
+import sys
+import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
@@ -11,6 +15,21 @@ class UserError(Exception):
 
 class UsageError(UserError):
     """Arguments that could not work with any file."""
+
+
+class Caution(UserWarning):
+    """A result may not be what the user takes it for."""
+
+
+def caution(text: str) -> None:
+    """The command line prints each once, and Python shows it as any other warning."""
+    warnings.warn(text, Caution, stacklevel=2)
+
+
+def command_line(*words: object) -> str:
+    """A command to suggest, quoted so that it can be pasted into this system's shell."""
+    join = subprocess.list2cmdline if sys.platform == "win32" else shlex.join
+    return join([str(word) for word in words])
 
 
 def unknown(kind: str, name: object, known: Iterable[str]) -> str:
@@ -27,7 +46,8 @@ def needs_extra(extra: str, reason: str) -> Iterator[None]:
     try:
         yield
     except ModuleNotFoundError as error:
-        raise UserError(f"{reason}, which needs {error.name}; install fnotool with its extra `[{extra}]`") from None
+        install = f'install fnotool with its extra `[{extra}]`, as by `pip install ".[{extra}]"` in its folder'
+        raise UserError(f"{reason}, which needs {error.name}; {install}") from None
 
 
 def require_version(source: object, version: int, newest: int) -> None:

@@ -1,20 +1,17 @@
-"""Simulation data: what a file holds, and what a surrogate does with it."""
+"""Simulation data: what a file holds."""
 
-import hashlib
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import combinations
-from typing import Self
+from typing import Literal
 
 import numpy as np
 import torch
 from numpy.typing import ArrayLike
-from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 from torch import Tensor
 
-from fnotool.config.schema import Settings
 from fnotool.errors import UserError
+from fnotool.simulations.field import Role
 
 MOST_POINTS = 2**27
 """Of a grid: 512 a side in three dimensions."""
@@ -26,7 +23,10 @@ MOST_BYTES_WHOLE = 2**35
 """Of data that cannot be read in parts."""
 
 _VALUES_PER_READ, _VALUES_PER_SCATTERED_READ = 2**20, 2**26
-_FRAMES_HASHED = 3
+
+Boundary = Literal["wall", "open"]
+Boundaries = tuple[tuple[Boundary, Boundary], ...]
+"""The two ends of each axis. Those of a periodic axis mean nothing."""
 
 Index = tuple[slice, ...]
 """Consecutive samples and, for a field that evolves, then frames."""
@@ -80,8 +80,11 @@ class FieldSet:
     constant: dict[str, LazyArray] = field(default_factory=dict)  # Each (N, *grid).
     targets: tuple[str, ...] = ()  # The constant fields that solve a steady problem.
     periodic: tuple[bool, ...] | None = None
+    boundaries: Boundaries | None = None
     times: np.ndarray | None = None
     axes: tuple[np.ndarray, ...] | None = None
+    axis_names: tuple[str, ...] = ("x", "y", "z")  # As the components of a vector name them.
+    uneven: tuple[str, ...] = ()  # The axes, time among them, whose coordinates are not evenly spaced.
     parameters: dict[str, float] = field(default_factory=dict)  # Those that all samples share.
     scalars: tuple[str, ...] = ()  # Constant fields that are parameters, with one value for each sample.
     layout: str = ""
@@ -123,6 +126,12 @@ class FieldSet:
     def default_inputs(self) -> list[str]:
         return [name for name in self.names if name not in self.default_outputs]
 
+    def roles(self, outputs: Sequence[str]) -> dict[str, Role]:
+        """Of the fields of a problem that predicts `outputs`, which come first."""
+        roles: dict[str, Role] = {name: "state" if name in self.evolving else "target" for name in outputs}
+        given = (name for name in self.constant if name not in outputs)
+        return roles | {name: "parameter" if name in self.scalars else "static" for name in given}
+
     @property
     def samples(self) -> int:
         return self._shape[0]
@@ -162,16 +171,16 @@ class FieldSet:
 
         return replace(self._mapped(thin), axes=self.axes and tuple(axis[::stride] for axis in self.axes))
 
-    def every(self, stride: int) -> "FieldSet":
-        """Every `stride`-th frame."""
+    def every(self, stride: int, first: int = 0, stop: int | None = None) -> "FieldSet":
+        """Every `stride`-th frame, from `first` to before `stop`."""
 
         def thin(array: LazyArray) -> LazyArray:
-            kept = range(0, self.frames, stride)
+            kept = range(self.frames)[first:stop:stride]
             shape = self.samples, len(kept), *self.grid
             return LazyArray(shape, lambda index: array.read((index[0], _as_slice(kept[index[1]]))))
 
         evolving = {name: thin(array) for name, array in self.evolving.items()}
-        return replace(self, evolving=evolving, times=None if self.times is None else self.times[::stride])
+        return replace(self, evolving=evolving, times=None if self.times is None else self.times[first:stop:stride])
 
     def select(self, rows: Sequence[int]) -> "FieldSet":
         """Only the samples `rows`."""
@@ -219,44 +228,3 @@ class FieldSet:
                 else:
                     block[...] = self.constant[name].take(part)[:, None]
         return torch.from_numpy(values)
-
-    def fingerprints(self) -> list[bytes]:
-        """A hash of each sample's constant fields and first frames, which fix the rest."""
-        hashes, chunk = [], self.samples_per_read(_FRAMES_HASHED * len(self.names))
-        for first in range(0, self.samples, chunk):
-            rows = range(self.samples)[first : first + chunk]
-            constant = self.read(sorted(self.constant), rows).numpy()
-            evolving = self.read(sorted(self.evolving), rows, range(self.frames)[:_FRAMES_HASHED]).numpy()
-            hashes += [hashlib.sha256(a.tobytes() + b.tobytes()).digest() for a, b in zip(constant, evolving)]
-        return hashes
-
-
-class Problem(Settings):
-    """What a surrogate maps to what. A steady problem is one step with no history."""
-
-    inputs: tuple[str, ...]  # Fields that are constant in time.
-    outputs: tuple[str, ...] = Field(min_length=1)
-    history: NonNegativeInt
-    start: NonNegativeInt  # The first frame that is predicted when scoring.
-    horizon: PositiveInt
-    grid: tuple[PositiveInt, ...] = Field(min_length=1, max_length=3)
-    periodic: tuple[bool, ...]
-    background: float | None = None
-    average: tuple[tuple[int, ...], ...] = ()  # Predictions are means over these moves and their products.
-    frame_stride: PositiveInt = 1  # One step spans this many frames of the data.
-    time_step: float | None = None
-    spacing: tuple[float, ...] | None = None  # Of the grid, where the data gave coordinates.
-    parameters: dict[str, float] = {}  # noqa: RUF012 (pydantic copies defaults)
-
-    @model_validator(mode="after")
-    def _consistent(self) -> Self:
-        require_size("the problem", 1, self.start + self.horizon, len(self.inputs + self.outputs), self.grid)
-        moves = {axes for count in (1, 2) for axes in combinations(range(len(self.grid)), count)}
-        known = set(self.average) <= moves and len(self.average) <= len(moves)
-        if not (known and len(self.periodic) == len(self.grid) and self.history <= self.start):
-            raise ValueError("its grid, periodic axes, moves, history and start do not fit each other")
-        return self
-
-    @property
-    def steady(self) -> bool:
-        return self.history == 0

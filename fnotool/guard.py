@@ -4,6 +4,7 @@ Whatever opens a user's file calls `record_input`, and a command calls `check_ou
 first. Files are told apart as the system does it, so a link or another spelling of a path is the same file.
 """
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -19,7 +20,7 @@ Identity = tuple[int, int]
 class _Ledger:
     """What one command has read, and what it means to write."""
 
-    inputs: set[Identity] = field(default_factory=set)
+    inputs: dict[Identity, Path] = field(default_factory=dict)
     doomed: dict[Identity, Path] = field(default_factory=dict)  # Files that stand where outputs are to go.
     overwrite: dict[Path, bool] = field(default_factory=dict)  # For each output, by its place.
 
@@ -29,7 +30,7 @@ _ledger = ContextVar[_Ledger]("ledger")
 
 @contextmanager
 def guarded() -> Iterator[None]:
-    """Around one command."""
+    """Around one command. Within it, a second one keeps what is read there from counting as an input."""
     token = _ledger.set(_Ledger())
     try:
         yield
@@ -46,24 +47,35 @@ def _place(path: Path) -> Path:
     return path.parent.resolve() / path.name
 
 
-def _is_an_input(path: Path) -> UserError:
+def _among(files: dict[Identity, Path], path: Path) -> Path | None:
+    """The system gives a deleted file's number to a new one, so the file that was noted must still have it."""
+    identity = _identity(path)
+    return noted if identity and (noted := files.get(identity)) and _identity(noted) == identity else None
+
+
+def _input_refusal(path: Path) -> UserError:
     return UserError(f"{path} is also an input; choose another output")
+
+
+def is_input(path: Path) -> bool:
+    return bool(_among(_ledger.get(_Ledger()).inputs, path))
 
 
 def record_input(*paths: Path) -> None:
     ledger = _ledger.get(_Ledger())
-    for identity in filter(None, map(_identity, paths)):
-        if identity in ledger.doomed:
-            raise _is_an_input(ledger.doomed[identity])
-        ledger.inputs.add(identity)
+    for path in paths:
+        if output := _among(ledger.doomed, path):
+            raise _input_refusal(output)
+        if identity := _identity(path):
+            ledger.inputs[identity] = path
 
 
 def _require_replaceable(path: Path, overwrite: bool, state: str) -> None:
     if path.is_dir():
         raise UserError(f"{path} is a folder; give the name of a file")
-    if _identity(path) in _ledger.get(_Ledger()).inputs:
-        raise _is_an_input(path)
-    if not overwrite and path.exists():
+    if is_input(path):
+        raise _input_refusal(path)
+    if not overwrite and os.path.lexists(path):
         raise UserError(f"{path} {state}; pass --overwrite to replace it, or choose another output")
 
 
@@ -83,4 +95,4 @@ def before_replacing(path: Path) -> None:
     ledger = _ledger.get(_Ledger())
     if _place(path) in ledger.overwrite:
         _require_replaceable(path, ledger.overwrite[_place(path)], "appeared while this command ran, and is kept")
-        ledger.doomed.pop(_identity(path), None)  # type: ignore[arg-type]  # The system may use its number again.
+        ledger.overwrite[_place(path)] = True  # From now on the file is this command's.

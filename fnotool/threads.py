@@ -7,10 +7,19 @@ cannot be spread runs in parallel too.
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from contextvars import ContextVar
 
 import torch
 
 _FEWEST_POINTS = 2**13  # Smaller parts would spend their time waiting for Python's lock.
+
+
+_sharing_out = ContextVar("sharing_out", default=False)
+
+
+def sharing_out() -> bool:
+    """Whether parts are at work, so that the number of threads must stay as it is."""
+    return _sharing_out.get()
 
 
 def parts_at_once(device: torch.device, samples: int, points: float) -> int:
@@ -27,8 +36,10 @@ def side_by_side(count: int) -> Iterator[Callable[..., Iterator]]:
         return
     threads = torch.get_num_threads()
     torch.set_num_threads(max(threads // count, 1))  # For this thread too, whose idle helpers would spin.
+    _sharing_out.set(True)
     try:
         with ThreadPoolExecutor(count, "part", torch.init_num_threads) as pool:
             yield pool.map
     finally:
+        _sharing_out.set(False)
         torch.set_num_threads(threads)

@@ -2,42 +2,43 @@ extends: parts/vorticity
 
 about:
   summary: The bundled Navier-Stokes surrogate at viscosity 1e-3.
-  cost: 10 core-minutes
+  cost: 25 core-minutes
 
 data:
   pde: {viscosity: 1.0e-3, frames: 50}
-  samples: 300
+  train_with: {family: rich}
+  samples: 620
   validation: 16
   test_samples: 100
-  minutes: 2
+  minutes: 3
 
 task:
   horizon: 40
-  stages:
-    - {begin: 0, grid: 32, noise: 0.05, batch_size: 4}
-    - {begin: 0.3, grid: 32, noise: 0.02, batch_size: 8}
-    - {begin: 0.7, grid: 32, noise: 0.01}
+  stages:  # All flows come to look alike, so the first frames of a run have the most to teach.
+    - {begin: 0, grid: 32, early: 2.5, noise: 0.05, batch_size: 4}
+    - {begin: 0.1, grid: 32, early: 2, noise: 0.02, batch_size: 8}
+    - {begin: 0.5, grid: 32, early: 1.5, noise: 0.005}
 
 model:
-  width: 16
+  width: 20
   depth: 4
-  modes: 10
+  modes: 12
   transport: 16
   substeps: 2
 
 train:
-  minutes: 10
+  minutes: 25
   batch_size: 12
-  lr: 2.0e-2
-  power: 2.5
+  lr: 1.5e-2
+  power: 2
 
 variants:
   finish:  # The second stage, from --init. The noise that keeps a young model stable blurs the finest modes.
-    about: {cost: 5 core-minutes}
+    about: {cost: 15 core-minutes}
     task:
       stages:
-        - {begin: 0, grid: 32, noise: 0.001}
-    train: {minutes: 5, batch_size: 8, lr: 3.0e-3, seed: 1, validations: 3}
+        - {begin: 0, grid: 32, early: 1.2, noise: 0.001}
+    train: {minutes: 15, lr: 2.0e-3, seed: 1, validations: 3}
   # Each of the rest changes one ingredient.
   adam:
     train: {optimizer: adam, lr: 1.0e-2}

@@ -1,5 +1,7 @@
 import json
+from contextlib import nullcontext
 from dataclasses import dataclass
+from itertools import count
 from pathlib import Path
 
 import numpy as np
@@ -8,9 +10,9 @@ import torch
 from PIL import Image
 
 from fnotool.cli.app import main
-from fnotool.fields import Problem
 from fnotool.models.fno import FNOConfig
 from fnotool.models.surrogate import Surrogate
+from fnotool.problem import Problem
 
 ROOT = Path(__file__).parents[1]
 
@@ -20,6 +22,7 @@ def _private_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         cache = tmp_path_factory.mktemp("cache")
         patch.setenv("XDG_CACHE_HOME", str(cache))
+        patch.setenv("OMP_NUM_THREADS", str(torch.get_num_threads()))  # So that no command follows the machine's load.
         patch.setattr("fnotool.workflows.generate.user_cache_path", lambda *_, **__: cache)
         yield
 
@@ -56,14 +59,14 @@ class Result:
 
 @pytest.fixture
 def cli(capsys):
-    """Run a command line in this process and check its exit code. An uncaught exception fails the test."""
+    """Run a command line in this process and check its exit code, unless that is None. An uncaught exception fails the test."""
 
     def run(line, *more, code=0):
         capsys.readouterr()
         with pytest.raises(SystemExit) as stop:
             main([*line.split(), *map(str, more)])
         result = Result(stop.value.code, *capsys.readouterr())
-        assert result.code == code, result.err
+        assert code in (None, result.code), result.err
         return result
 
     return run
@@ -118,3 +121,39 @@ def pairs():
     y = 2 * x + torch.arange(7)
     torch.save({"x": x, "y": y}, "pairs.pt")
     return x, y
+
+
+class Ring:
+    """Makes sine waves (40, 12, 32) that move one point a frame, and files of them with their coordinates."""
+
+    x, t = np.arange(32) / 32, np.arange(12)
+
+    def __init__(self):
+        self.rng = np.random.default_rng(0)
+
+    def wave(self):
+        size, phase = self.rng.uniform(0.5, 1, (40, 1, 1)), self.rng.random((40, 1, 1))
+        return size * np.sin(2 * np.pi * (self.x - self.t[:, None] / 32 + phase))
+
+    def save(self, name, **arrays):
+        np.savez(name, **{"t": self.t, "x": self.x} | arrays)
+
+
+@pytest.fixture
+def ring():
+    """With `w.npz` and `test.npz` written."""
+    ring = Ring()
+    for name in ("w.npz", "test.npz"):
+        ring.save(name, u=ring.wave())
+    return ring
+
+
+@pytest.fixture
+def stop_training(monkeypatch):
+    """Has `train` stop after so many updates, as if by Ctrl-C."""
+
+    def after(updates):
+        asked = count(1)
+        monkeypatch.setattr("fnotool.cli.train._stop_on_signals", lambda: nullcontext(lambda: next(asked) == updates))
+
+    return after

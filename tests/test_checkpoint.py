@@ -9,7 +9,7 @@ from safetensors.torch import load_file, save_file
 import fnotool
 from fnotool.checkpoint import load_checkpoint, save_checkpoint
 from fnotool.errors import UserError
-from fnotool.workflows.locate import locate
+from fnotool.workflows.locate import bundled_names, locate
 
 
 def test_a_truncated_file_is_named():
@@ -43,3 +43,27 @@ def test_a_failed_write_leaves_the_old_file_and_nothing_else(monkeypatch):
     with pytest.raises(UserError, match=r"cannot write model\.safetensors: No space"):
         save_checkpoint(path, checkpoint.model.state_dict(), checkpoint.card)
     assert list(Path().iterdir()) == [path] and path.read_bytes() == b"old"
+
+
+@pytest.mark.parametrize("name", bundled_names())
+def test_zeros_at_the_end_of_any_bundled_model_are_refused_by_name(cli, name):
+    whole = locate(name).read_bytes()
+    Path("copy.safetensors").write_bytes(whole[: -len(whole) // 3].ljust(len(whole), b"\0"))
+    assert (
+        "copy.safetensors is damaged: its tensors do not match its checksum" in cli("eval copy.safetensors", code=1).err
+    )
+
+
+def test_the_checksum_covers_every_tensor_of_a_checkpoint(cli, pairs):
+    cli("train auto --data pairs.pt --set model.width=4 --set model.depth=1 --epochs 2 -o run")
+    whole = Path("run/checkpoint.safetensors").read_bytes()
+    start = 8 + int.from_bytes(whole[:8], "little")
+    places = {name: entry["data_offsets"] for name, entry in json.loads(whole[8:start]).items() if name[0] != "_"}
+    assert {name.split("/")[0] for name in places} > {"state", "seen"}
+    for first, _ in places.values():
+        damaged = bytearray(whole)
+        damaged[start + first] ^= 1
+        Path("run/checkpoint.safetensors").write_bytes(damaged)
+        with pytest.raises(UserError, match="checksum"):
+            fnotool.load("run/checkpoint.safetensors")
+    assert "checksum" in cli("train auto -o run --resume --epochs 3", code=1).err

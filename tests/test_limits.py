@@ -92,10 +92,11 @@ def write_files(folder):
         archive.writestr("u.npy", b"")
         archive.filelist[0].file_size = 2**40
     with safe_open(locate("navier-stokes"), "pt") as file:
-        card, weights = json.loads(file.metadata()["fnotool"]), load_file(locate("navier-stokes"))
+        metadata, weights = file.metadata(), load_file(locate("navier-stokes"))
+    card = json.loads(metadata["fnotool"])
     cards = {key: card | {"model": card["model"] | {key: 10**9}} for key in ("width", "depth", "modes", "transport")}
     for name, changed in (cards | {"header": card | {"written_by": "x" * 2**22}}).items():
-        save_file(weights, folder / f"{name}.safetensors", {"fnotool": json.dumps(changed)})
+        save_file(weights, folder / f"{name}.safetensors", metadata | {"fnotool": json.dumps(changed)})
     presets = {
         "long": "#" * 2**20,
         "deep": "[" * 500,

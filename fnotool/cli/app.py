@@ -2,17 +2,16 @@
 
 import io
 import re
-import signal
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import nullcontext
 from typing import Annotated
 
 import typer
 
 from fnotool import __version__
 from fnotool.cli import data, evaluate, export, info, kernels, options, presets, rollout, train, upscale
-from fnotool.cli.display import note
+from fnotool.cli.display import note, showing_cautions
+from fnotool.cli.process import leaving_at_once, unwinding_when_ended
 from fnotool.errors import UsageError, UserError
 from fnotool.guard import guarded
 
@@ -53,25 +52,11 @@ def root(
     """Fourier neural operators: PDE surrogates (DSFNO) and image upscaling at any scale (DiffFNO)."""
 
 
-@contextmanager
-def _unwinding_when_ended() -> Iterator[None]:
-    """`kill` and a closed terminal end a command as Ctrl-C does, so that it removes its unfinished files."""
-    numbers = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
-    usual = [number for number in numbers if signal.getsignal(number) == signal.SIG_DFL]  # `nohup` ignores one.
-    for number in usual:
-        signal.signal(number, lambda number, _: sys.exit(128 + number))
-    try:
-        yield
-    finally:
-        for number in usual:
-            signal.signal(number, signal.SIG_DFL)
-
-
-def main(arguments: list[str] | None = None) -> None:
+def _run(arguments: list[str] | None) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        with guarded(), _unwinding_when_ended():
+        with guarded(), showing_cautions(), unwinding_when_ended():
             app(arguments, prog_name="fnotool")
     except (UserError, OSError) as error:
         note(f"Error: {error}", "red")
@@ -81,3 +66,9 @@ def main(arguments: list[str] | None = None) -> None:
             raise
         note("Error: the memory ran out; try a smaller model, batch, grid or --tile", "red")
         sys.exit(1)
+
+
+def main(arguments: list[str] | None = None) -> None:
+    """Without `arguments`, the command is the process's own."""
+    with leaving_at_once() if arguments is None else nullcontext():
+        _run(arguments)

@@ -107,6 +107,7 @@ def import_files(
         list[str] | None, typer.Option("--target", help="A solution field of steady data. Default: the last field.")
     ] = None,
     time_step: Annotated[float | None, typer.Option(help="The time between frames.")] = None,
+    as_even: Annotated[bool, typer.Option("--as-even", help="Drop coordinates that are unevenly spaced.")] = False,
     overwrite: options.Overwrite = False,
 ) -> None:
     """Convert arrays in any layout to fnotool's own."""
@@ -119,7 +120,7 @@ def import_files(
 
     check_output(output, overwrite)
     fields = read_fields(*paths, hints=Hints(axes, tuple(keys or ())))
-    fields = amend(fields, periodic, tuple(targets or ()), time_step)
+    fields = amend(fields, periodic, tuple(targets or ()), time_step, as_even)
     with reporting() as report:
         write_fields(output, fields, report)
     say(f"Read {fields.describe()}\nWrote {output}")

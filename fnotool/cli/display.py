@@ -2,14 +2,17 @@
 
 import json
 import re
+import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import cache
 from typing import Any
 
 from rich import box
 from rich.console import Console
 from rich.table import Table
 
+from fnotool.errors import Caution
 from fnotool.progress import Note, Progress, Report
 
 # Names of files and fields are the user's text, so nothing in them is read as markup.
@@ -31,6 +34,23 @@ def note(text: str, style: str | None = None) -> None:
     err.print(printable(text), style=style, soft_wrap=True)
 
 
+def warn(text: str) -> None:
+    note(f"Warning: {text}", "yellow")
+
+
+@contextmanager
+def showing_cautions() -> Iterator[None]:
+    """Each as one line, and once however often it comes."""
+    usual, once = warnings.showwarning, cache(warn)
+
+    def show(message: Warning | str, category: type[Warning], *place: Any, **more: Any) -> None:
+        once(str(message)) if issubclass(category, Caution) else usual(message, category, *place, **more)
+
+    with warnings.catch_warnings(action="always", category=Caution):
+        warnings.showwarning = show
+        yield
+
+
 def print_json(value: dict[str, Any]) -> None:
     print(json.dumps(value, indent=2))
 
@@ -49,6 +69,8 @@ def reporting() -> Iterator[Report]:
     """Notes as lines, and progress as bars with the time left where standard error is a terminal."""
     from rich import progress  # Slow to import.
 
+    from fnotool.sharing import give_way
+
     columns = (
         progress.TextColumn("{task.description}", markup=False),
         progress.BarColumn(bar_width=20),
@@ -61,8 +83,9 @@ def reporting() -> Iterator[Report]:
 
     def report(event: Progress | Note) -> None:
         if isinstance(event, Note):
-            note(f"Warning: {event.text}", "yellow") if event.warning else note(event.text)
+            warn(event.text) if event.warning else note(event.text)
             return
+        give_way()  # Every long job reports between its pieces of work.
         if event.label not in tasks:
             tasks[event.label] = bars.add_task(event.label, total=1, completed=event.fraction, detail="")  # type: ignore[arg-type]
         bars.update(tasks[event.label], completed=event.fraction, detail=printable(event.detail))

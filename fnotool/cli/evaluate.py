@@ -11,10 +11,10 @@ import typer
 from fnotool.cli import options
 from fnotool.cli.display import note, reporting
 from fnotool.cli.scores import print_scores, tables, to_csv, to_markdown
-from fnotool.errors import UsageError
+from fnotool.errors import UsageError, UserError
 from fnotool.files import require_suffix, write_text
 from fnotool.guard import check_output
-from fnotool.workflows.compare import Result, tabulate
+from fnotool.workflows.compare import Result, failed, scored, tabulate
 
 
 class Protocol(StrEnum):
@@ -23,7 +23,9 @@ class Protocol(StrEnum):
 
 
 def _to_json(results: Sequence[Result], metrics: bool) -> str:
-    return json.dumps({"results": results, "table": tabulate(results)}, indent=2) + "\n"
+    return (
+        json.dumps({"results": scored(results), "table": tabulate(results), "failed": failed(results)}, indent=2) + "\n"
+    )
 
 
 _WRITERS = {".json": _to_json, ".csv": to_csv, ".md": to_markdown}
@@ -91,3 +93,5 @@ def evaluate(
         pictures.write(page, tables(results, metrics=True))
     for path in filter(None, [*(outputs or []), sheet, page]):
         note(f"Wrote {path}")
+    if failures := failed(results):
+        raise UserError("\n  ".join(f"{result['model']} was not scored: {result['failure']}" for result in failures))

@@ -19,6 +19,7 @@ def _facts(checkpoint: "Checkpoint") -> Iterator[tuple[str, object]]:
 
     model, card = checkpoint.model, checkpoint.card
     about = card.config["about"]
+    yield "Unfinished", checkpoint.condition
     yield "Summary", about["summary"]
     yield "Parameters", f"{count_parameters(model):,}"
     yield "Settings", ", ".join(f"{key}={value}" for key, value in flatten(card.model.plain()).items())
@@ -27,7 +28,10 @@ def _facts(checkpoint: "Checkpoint") -> Iterator[tuple[str, object]]:
         ranges = [f"{name} ({low:.4g} to {high:.4g})" for name, low, high in model.ranges()]
         yield "Predicts", ", ".join(ranges[: len(problem.outputs)])
         yield "Given", ", ".join(ranges[len(problem.outputs) :])
-        walls = ", ".join("periodic" if wraps else "walled" for wraps in problem.periodic)
+        ends = problem.boundaries or [("not periodic",)] * len(problem.grid)
+        walls = ", ".join(
+            "periodic" if wraps else "/".join(dict.fromkeys(x)) for wraps, x in zip(problem.periodic, ends)
+        )
         yield "Training grid", f"{describe_grid(problem.grid)} ({walls})"
         if not problem.steady:
             yield "Rollout", f"history {problem.history}, start {problem.start}, horizon {problem.horizon}"
@@ -40,8 +44,8 @@ def _facts(checkpoint: "Checkpoint") -> Iterator[tuple[str, object]]:
             f"preset {run.preset} on {run.data} ({run.samples:,} samples, hash {run.data_hash}), {budget}",
         )
     yield "Credits", about["credits"]
-    yield "Validation error", card.validation and f"{card.validation:.4g}"
-    yield "Format", f"version {card.format_version}, written by {card.written_by}"
+    yield "Validation error", card.describe_validation()
+    yield "Format", f"written by {card.written_by}"
 
 
 def info(model: options.ModelName, as_json: options.Json = False) -> None:
@@ -51,7 +55,13 @@ def info(model: options.ModelName, as_json: options.Json = False) -> None:
 
     checkpoint = open_model(model)
     if as_json:
-        print_json({"parameters": count_parameters(checkpoint.model), **checkpoint.card.plain()})
+        print_json(
+            {
+                "parameters": count_parameters(checkpoint.model),
+                "unfinished": checkpoint.condition or None,
+                **checkpoint.card.plain(),
+            }
+        )
         return
     print_table(("", ""), [("Model", model), *(fact for fact in _facts(checkpoint) if fact[1])])
     if checkpoint.card.scores:

@@ -2,6 +2,7 @@
 
 import os
 import re
+import sys
 from collections.abc import Collection
 from enum import StrEnum
 from pathlib import Path
@@ -28,7 +29,7 @@ Device = Annotated[
     DeviceName | None,
     typer.Option("--device", help="Where to compute. The default, auto, is CUDA where there is one."),
 ]
-Threads = Annotated[int | None, typer.Option("--threads", min=1, help="CPU threads. Default: one a core.")]
+Threads = Annotated[int | None, typer.Option("--threads", min=1, help="CPU threads. Default: one for each free core.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object, and nothing else, on standard output.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace outputs that exist.")]
 Seed = Annotated[int, typer.Option("--seed", min=0, help="Seed of the random numbers.")]
@@ -71,12 +72,20 @@ def sampling(steps: int | None, uniform: bool, tolerance: float | None, seed: in
 def start_torch(context: typer.Context, device: DeviceName | None, threads: int | None) -> "torch.device":
     """Apply --device and --threads, whether they stood before the command's name or after it."""
     os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # PyTorch then takes huge pages for large tensors, on Linux.
+    from fnotool.cores import Load
+
+    before = context.find_root().params
+    threads = threads or before.get("threads")
+    # A program that has PyTorch loaded already has made its own choice. The import is time enough to see the load.
+    load = None if threads or "OMP_NUM_THREADS" in os.environ or "torch" in sys.modules else Load()
     import torch
 
     from fnotool.devices import select_device, tune_process
+    from fnotool.sharing import follow_load
 
     tune_process()
-    before = context.find_root().params
-    if threads := threads or before.get("threads"):
+    if threads:
         torch.set_num_threads(threads)
+    elif load:
+        follow_load(load)
     return select_device(device or before.get("device") or "auto")

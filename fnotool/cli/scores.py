@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from fnotool.cli.display import print_table, printable, say
-from fnotool.workflows.compare import COSTS, Result, Table, by_field, tabulate
+from fnotool.workflows.compare import COSTS, Result, Table, by_field, failed, tabulate
 
 
 def percent(fraction: float | None) -> str:
@@ -37,6 +37,9 @@ _COLUMNS: dict[str, tuple[str, Callable[[Any], str]]] = {
     "ms_per_step": ("ms a step", _three_digits),
     "seconds_per_epoch": ("s an epoch", _three_digits),
     "peak_memory_mib": ("Peak MiB", _three_digits),
+    "trained_on": ("Trained on", "{} samples".format),
+    "unfinished": ("Unfinished", str),
+    "failure": ("Not scored", str),
     "quoted": ("Paper (quoted)", str),
 }
 _METRICS = {
@@ -106,6 +109,7 @@ def needs_fields(result: Result) -> bool:
 def tables(results: Sequence[Result], metrics: bool = False) -> list[Table]:
     """The scores; then those of each field, where they are needed or `metrics` asks for them all."""
     found, rows = [_layout(tabulate(results))], by_field(results)
+    found[0] = (*found[0][:2], [*found[0][2], *(f"Not scored: {x['model']}: {x['failure']}" for x in failed(results))])
     needed = int(any(map(needs_fields, results)))
     for note, group in list(_FIELD_TABLES.items())[: None if metrics else needed]:
         if keys := [key for key in group if any(key in row for row in rows)]:
@@ -136,7 +140,7 @@ def to_markdown(results: Sequence[Result], metrics: bool = False) -> str:
 
 def to_csv(results: Sequence[Result], metrics: bool = False) -> str:
     """Plain numbers, with errors as fractions. Text that a spreadsheet would run as a formula gets a leading `'`."""
-    rows, stream = tabulate(results), io.StringIO()
+    rows, stream = tabulate(results) + failed(results), io.StringIO()
     if metrics or any(map(needs_fields, results)):
         rows += by_field(results)
     keys = [name for key in _COLUMNS for name in (key, f"{key}_std") if any(name in row for row in rows)]

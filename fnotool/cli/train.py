@@ -1,6 +1,5 @@
 """`fnotool train`."""
 
-import shlex
 import signal
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -15,7 +14,7 @@ from fnotool.cli.display import note, print_json, reporting, say
 from fnotool.cli.scores import print_scores
 from fnotool.config.presets import Tree, merge, parse_overrides
 from fnotool.config.yaml_text import to_yaml
-from fnotool.errors import UsageError
+from fnotool.errors import UsageError, command_line
 
 
 @contextmanager
@@ -101,15 +100,16 @@ def train(
         return
     folder, card = outcome.folder, outcome.card
     if not outcome.finished:
-        command = shlex.join(["fnotool", "train", preset, "-o", str(folder.path), "--resume"])
+        command = command_line("fnotool", "train", preset, "-o", folder.path, "--resume")
         note(f"Stopped and saved. To continue: {command}")
         raise typer.Exit(1)
     results = [{"model": str(folder.path), **score} for score in card.scores]
     if as_json:
-        print_json({"model": str(folder.model), "validation": card.validation, "results": results})
+        validation = {key: card.plain()[key] for key in ("validation", "validation_baseline")}
+        print_json({"model": str(folder.model), **validation, "results": results})
         return
     if results:
         print_scores(results)
     if card.validation is not None:
-        say(f"Validation error: {card.validation:.4g}")
+        say(f"Validation error: {card.describe_validation()}")
     say(f"Wrote {folder.model}")

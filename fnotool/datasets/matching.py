@@ -4,12 +4,13 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-import torch
 from torch import Tensor
 
 from fnotool.errors import UserError
-from fnotool.fields import MOST_BYTES_WHOLE, FieldSet, LazyArray, Problem, describe_grid
+from fnotool.fields import MOST_BYTES_WHOLE, FieldSet, LazyArray, describe_grid
+from fnotool.problem import Problem
 from fnotool.samples import Samples, Trajectories
+from fnotool.simulations.naming import pair_by_name, roles_of
 
 MOST_VALUES_HELD = 2**28
 """Samples with more values than this, 1 GiB of them, stay on the disk."""
@@ -22,32 +23,6 @@ def glimpse(fields: FieldSet, names: Sequence[str]) -> Tensor:
     room = max(_VALUES_INSPECTED // (len(names) * math.prod(fields.grid)), 1)
     frames = range(fields.frames if names[0] in fields.evolving else 1)[: max(room // 4, 6)]
     return fields.read(names, range(fields.samples)[: min(max(room // len(frames), 1), _SAMPLES_INSPECTED)], frames)
-
-
-def find_periodic(fields: FieldSet) -> tuple[bool, ...]:
-    """What the file states; else the axes on which every field is as smooth across the ends as next to them."""
-    if fields.periodic is not None:
-        return fields.periodic
-    groups = [glimpse(fields, [name]) for name in fields.names]
-    return tuple(all(_wraps(values.movedim(3 + axis, 0)) for values in groups) for axis in range(len(fields.grid)))
-
-
-def _wraps(values: Tensor) -> bool:
-    """Compares second differences along the first axis, which show a jump or a kink at the ends."""
-    if len(values) < 6:
-        return False
-    seam = torch.cat([values[-4:], values[:4]]).double()
-    roughness = seam.diff(n=2, dim=0).flatten(1).square().mean(1)
-    return bool(roughness[2:4].mean() <= 1.5 * roughness[[0, 1, 4, 5]].mean())
-
-
-def _pair(wanted: tuple[str, ...], held: list[str], kind: str, source: str) -> list[str]:
-    """The names in `held` for `wanted`: the same, or in order where none is shared and the counts agree."""
-    if set(wanted) <= set(held):
-        return list(wanted)
-    if len(wanted) == len(held) and all(a == b or a not in held for a, b in zip(wanted, held)):
-        return held
-    raise UserError(f"the model needs the {kind} {', '.join(wanted)}, but {source} has {', '.join(held) or 'none'}")
 
 
 @dataclass(frozen=True)
@@ -110,30 +85,59 @@ def _as_first_frames(fields: FieldSet, problem: Problem) -> FieldSet:
     return replace(fields, evolving=evolving, constant={k: x for k, x in fields.constant.items() if k not in evolving})
 
 
+def _match_steady(problem: Problem, fields: FieldSet) -> Match:
+    roles = fields.roles(fields.targets)
+    held = {name: roles[name] for name in sorted(fields.constant, key=lambda name: name in fields.targets)}
+    usable = [name for name, role in held.items() if role != "parameter" or name in problem.inputs]
+    unsolved = len(usable) < len(problem.inputs + problem.outputs) and not set(usable) & set(problem.outputs)
+    wanted = roles_of(problem.fields, problem.inputs + (() if unsolved else problem.outputs))
+    names = pair_by_name(wanted, held, "fields", fields.source)
+    return Match(fields, names[: len(problem.inputs)], names[len(problem.inputs) :])
+
+
+def in_order_of(trained: Problem, problem: Problem, source: str) -> Problem:
+    """`problem`, with each channel in the place where a model for `trained` has it."""
+    ours, theirs = (
+        f"{len(p.inputs)} inputs, {len(p.outputs)} outputs, history {p.history}, periodic axes {p.periodic}"
+        for p in (problem, trained)
+    )
+    if ours != theirs:
+        raise UserError(f"the starting model has {theirs}, but this run has {ours}")
+    order = {}
+    for kind in ("inputs", "outputs"):
+        wanted, held = (roles_of(p.fields, getattr(p, kind)) for p in (trained, problem))
+        order[kind] = tuple(pair_by_name(wanted, held, kind, source))
+    return problem.model_copy(update=order)
+
+
 def match(problem: Problem, fields: FieldSet) -> Match:
     # A parameter that varied in training may be the same throughout this file.
-    known = {name: value for name, value in fields.parameters.items() if name in problem.inputs}
+    wanted = {name.casefold() for name in problem.inputs}
+    known = {name: value for name, value in fields.parameters.items() if name.casefold() in wanted}
     fields = fields.with_parameters({k: v for k, v in known.items() if k not in fields.constant}, as_fields=True)
     if not problem.steady and not fields.evolving and len(fields.constant) == len(problem.outputs + problem.inputs):
         fields = _as_first_frames(fields, problem)
-    source, constant = fields.source, list(fields.constant)
+    source = fields.source
     if len(fields.grid) != len(problem.grid):
         raise UserError(f"the model is {len(problem.grid)}-D, but {source} has the grid {describe_grid(fields.grid)}")
     if problem.steady == bool(fields.evolving):
         kinds = ("steady", "time-dependent") if problem.steady else ("time-dependent", "steady")
         raise UserError(f"the model is for a {kinds[0]} problem, but {source} is {kinds[1]}")
     if problem.steady:
-        unsolved = len(constant) == len(problem.inputs) and not set(constant) & set(problem.outputs)
-        names = _pair(problem.inputs + (() if unsolved else problem.outputs), constant, "fields", source)
-        return Match(fields, names[: len(problem.inputs)], names[len(problem.inputs) :])
+        return _match_steady(problem, fields)
     fields = fields.every(problem.frame_stride)
     if problem.time_step and fields.time_step and not math.isclose(problem.time_step, fields.time_step, rel_tol=0.01):
         raise UserError(
             f"the model steps {problem.time_step:g} at a time, but the frames of {source} are "
             f"{fields.time_step:g} apart"
         )
-    inputs = _pair(problem.inputs, constant, "constant fields", source)
-    return Match(fields, inputs, _pair(problem.outputs, list(fields.evolving), "fields", source))
+    held = fields.roles(list(fields.evolving))
+    inputs, outputs = ({name: held[name] for name in names} for names in (fields.constant, fields.evolving))
+    return Match(
+        fields,
+        pair_by_name(roles_of(problem.fields, problem.inputs), inputs, "constant fields", source),
+        pair_by_name(roles_of(problem.fields, problem.outputs), outputs, "fields", source),
+    )
 
 
 def differences(problem: Problem, fields: FieldSet) -> list[str]:
@@ -147,6 +151,9 @@ def differences(problem: Problem, fields: FieldSet) -> list[str]:
         for name, value in problem.parameters.items()
         if not math.isclose(value, others[name], rel_tol=1e-4)
     ]
+    read = {name.casefold() for name in (*problem.inputs, *problem.parameters)}
+    if unread := [name for name in fields.scalars if name.casefold() not in read]:
+        found.append(f"{', '.join(unread)} varies in {fields.source}, but the model does not read it")
     for ours, theirs, size, new_size in zip(problem.spacing or (), fields.spacing or (), problem.grid, fields.grid):
         if abs(ours * size - theirs * new_size) > 1.01 * max(ours, theirs):  # Points may or may not lie on the ends.
             found.append(

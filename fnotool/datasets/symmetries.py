@@ -9,18 +9,20 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from fnotool.errors import UserError
 from fnotool.fields import FieldSet
-from fnotool.layers.symmetry import Move, move
+from fnotool.layers.symmetry import Mapping, Move, mover
+from fnotool.simulations.field import gather_fields
 
 _FEWEST_SAMPLES, _MOST_SAMPLES, _MOST_VALUES = 100, 1000, 2**24
 _SLACK = 1.03  # Of the fit's error on moved samples, over that on the samples as they are.
 
 
-def random_moves(fields: Tensor, rng: np.random.Generator, moves: Sequence[Move], dimensions: int) -> Tensor:
-    """Each of `moves`, with a chance of one half."""
-    for axes in moves:
-        fields = move(fields, axes, dimensions) if rng.random() < 0.5 else fields
-    return fields
+def random_moves(sample: Tensor, rng: np.random.Generator, moves: Sequence[Mapping]) -> Tensor:
+    """(C, *grid) under each of `moves`, with a chance of one half."""
+    for move in moves:
+        sample = move(sample[None])[0] if rng.random() < 0.5 else sample
+    return sample
 
 
 def possible_moves(grid: tuple[int, ...], periodic: tuple[bool, ...]) -> list[Move]:
@@ -56,10 +58,17 @@ def find_symmetries(fields: FieldSet, outputs: Sequence[str], periodic: tuple[bo
     if count < _FEWEST_SAMPLES or not inputs:
         return []
     x, y = (fields.read(names, range(count))[:, 0] for names in (inputs, outputs))
-    x, y = (v / v.std((0, *range(2, v.ndim)), keepdim=True).clamp_min(1e-30) for v in (x, y))
-    error = _linear_fit(x, y)
-    plain, dimensions = error(x, y), len(fields.grid)
-    if not plain < (y - y.mean(0)).norm() / 2:
+    x_std, y_std = (v.std((0, *range(2, v.ndim)), keepdim=True).clamp_min(1e-30) for v in (x, y))
+    error = _linear_fit(x / x_std, y / y_std)
+    plain, physical = error(x / x_std, y / y_std), gather_fields(fields.roles(outputs), fields.axis_names)
+    if not plain < ((y - y.mean(0)) / y_std).norm() / 2:
         return []
-    moves = possible_moves(fields.grid, periodic)
-    return [axes for axes in moves if error(move(x, axes, dimensions), move(y, axes, dimensions)) <= _SLACK * plain]
+
+    def holds(axes: Move) -> bool:
+        try:
+            move_x, move_y = mover(physical, inputs, axes), mover(physical, outputs, axes)
+        except UserError:
+            return False
+        return error(move_x(x) / x_std, move_y(y) / y_std) <= _SLACK * plain
+
+    return list(filter(holds, possible_moves(fields.grid, periodic)))

@@ -48,12 +48,13 @@ def data_files(*paths: Path) -> list[Path]:
 
 
 def _checked(source: str, name: str, array: LazyArray) -> LazyArray:
-    """In float32, and with any fault named where it lies."""
+    """With any fault named where it lies."""
 
     def read(index: Index) -> np.ndarray:
         with reading(source), np.errstate(over="ignore"):
-            values = array.read(index).astype(np.float32, copy=False)
-        if not (finite := np.isfinite(values)).all():
+            values = array.read(index)
+            finite = np.isfinite(values.astype(np.float32, copy=False))
+        if not finite.all():
             found = np.unravel_index(finite.argmin(), finite.shape)
             places = zip(("sample", "frame"), array.shape, index, found)
             where = ", ".join(f"{kind} {range(size)[part][at]}" for kind, size, part, at in places)

@@ -100,21 +100,37 @@ def arrange(
                 raise UserError(f"{source}: two fields would both be named '{label}'")
             (evolving if "t" in axes else constant)[label] = _component(array, axes, sizes, dict(zip(counts, index)))
     scattered = any(axes.find("n") not in (-1, len(axes) - 1 if array.by_column else 0) for _, array, axes in stored)
-    return FieldSet(source, evolving, constant, layout=layout, scattered=scattered).with_parameters(parameters)
+    names = tuple(suffixes or (axis for axis in GRID if axis in sizes))
+    fields = FieldSet(source, evolving, constant, axis_names=names, layout=layout, scattered=scattered)
+    return fields.with_parameters(parameters)
+
+
+def _is_even(rows: np.ndarray) -> bool:
+    """Each of (rows, points), to within rounding and a tenth of a step, which lets calendar months pass."""
+    steps = np.diff(rows)
+    passes_date_line = np.isclose(np.abs(steps - np.median(steps)) if steps.size else 0, 360)
+    points = np.unwrap(rows, period=360) if passes_date_line.any() else rows
+    line = np.linspace(points[:, 0], points[:, -1], points.shape[1], axis=1)
+    step = np.abs(line[:, -1:] - line[:, :1]) / max(points.shape[1] - 1, 1)
+    return bool((np.abs(points - line) <= 0.1 * step + 2e-7 * np.abs(points)).all())
 
 
 def with_coordinates(fields: FieldSet, times: Array | None, axes: Sequence[Array | None]) -> FieldSet:
     """Those that are there and fit. An array with one row for each sample is read by its first."""
 
-    def points(array: Array | None, size: int, spare: int = 0) -> np.ndarray | None:
+    def rows(array: Array | None, size: int, spare: int = 0) -> np.ndarray | None:
         if array is None or not array.shape or len(array.shape) > 2:
             return None
-        values = array[(0, slice(None))] if len(array.shape) == 2 and array.shape[1] > 1 else array.whole().ravel()
-        return values[:size].astype(np.float64) if size <= len(values) <= size + spare else None
+        values = array.whole().astype(np.float64)
+        values = values if values.ndim == 2 and values.shape[1] > 1 else values.reshape(1, -1)
+        return values[:, :size] if size <= values.shape[1] <= size + spare else None
 
-    grid = tuple(found for array, size in zip(axes, fields.grid) if (found := points(array, size)) is not None)
+    frames = rows(times, fields.frames, spare=1) if fields.evolving else None  # PDEBench lists one time too many.
+    grid = {name: rows(array, size) for name, array, size in zip(fields.axis_names, axes, fields.grid)}
+    known = tuple(points[0] for points in grid.values() if points is not None)
     return replace(
         fields,
-        times=points(times, fields.frames, spare=1) if fields.evolving else None,  # PDEBench lists one time too many.
-        axes=grid if len(grid) == len(fields.grid) else None,
+        times=None if frames is None else frames[0],
+        axes=known if len(known) == len(fields.grid) else None,
+        uneven=tuple(name for name, x in ({"time": frames} | grid).items() if x is not None and not _is_even(x)),
     )

@@ -92,6 +92,7 @@ def _hdf5(path: Path, keep_open: bool, matlab: bool = False) -> Contents:
     """MATLAB stores its arrays by column, so HDF5 shows all their axes reversed."""
     opened = cache(partial(h5py.File, path)) if keep_open else partial(h5py.File, path)
     arrays, attributes = {}, {"": dict(opened().attrs)}
+    linked: list[str] = []  # The files that this one takes data from.
 
     def get(name: str, index: tuple) -> np.ndarray:
         # A dataset that stayed open would keep a cache of its own, and a file can have thousands.
@@ -102,10 +103,17 @@ def _hdf5(path: Path, keep_open: bool, matlab: bool = False) -> Contents:
         attributes[name] = own = dict(node.attrs)
         only_a_size = "not a netCDF variable" in str(own.get("NAME"))
         if isinstance(node, h5py.Dataset) and node.shape is not None and _is_numeric(node.dtype) and not only_a_size:
+            linked.extend(part.file_name for part in (node.virtual_sources() if node.is_virtual else ()))
             shape = node.shape[::-1] if matlab else node.shape
             arrays[name] = Array(shape, node.dtype, partial(get, name), _labels(node, own), matlab)
 
+    def note_link(name: str, link: object) -> None:
+        if isinstance(link, h5py.ExternalLink):
+            linked.append(link.filename)
+
     opened().visititems(visit)
+    opened().visititems_links(note_link)
+    record_input(*(path.parent / name for name in linked))
     return Contents(str(path), "MATLAB" if matlab else "HDF5", arrays, attributes)
 
 

@@ -73,6 +73,7 @@ def join(source: str, parts: Sequence[FieldSet]) -> FieldSet:
         },
         parameters={},
         scalars=(),
+        uneven=tuple(dict.fromkeys(axis for part in parts for axis in part.uneven)),
         scattered=any(part.scattered for part in parts),
     )
     return joined.with_parameters({name: np.concatenate([part[name] for part in values]) for name in names})

@@ -1,12 +1,11 @@
 """Arrays in no project's layout. Their axes come from the user, from the file's labels or from its coordinates."""
 
 import math
-import shlex
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from fnotool.errors import UserError, unknown
+from fnotool.errors import UserError, command_line, unknown
 from fnotool.fields import FieldSet
 from fnotool.formats.axes import GRID, Stored, arrange, measure_axes, parse_axes, with_coordinates
 from fnotool.formats.containers import Array, Contents
@@ -66,7 +65,7 @@ def _ambiguous(contents: Contents, name: str) -> UserError:
     return UserError(
         f"{contents.source} holds {contents.listing()}, and does not say what the axes of '{name}' are. Name them in "
         "their order: n for samples, t for time, x, y and z for the grid, c for channels. For example:\n"
-        f"  {shlex.join(command)}"
+        f"  {command_line(*command)}"
     )
 
 
@@ -80,7 +79,7 @@ def _fitting_axes(contents: Contents, name: str, axes: str, sizes: dict[str, int
         if len(subset) == len(shape) and all(sizes.get(axis, size) == size for axis, size in zip(subset, shape))
     ]
     if len(fitting) > 1:
-        choices = " or ".join(f"--key {shlex.quote(name + ':' + ','.join(subset))}" for subset in fitting)
+        choices = " or ".join(command_line("--key", f"{name}:{','.join(subset)}") for subset in fitting)
         raise UserError(f"{contents.source}: '{name}' {shape} fits more than one layout; import it with {choices}")
     return fitting[0] if fitting else None
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import h5py
 
-from fnotool.errors import UserError
+from fnotool.errors import UserError, caution
 from fnotool.files import move_into_place, sole_writer
 from fnotool.formats.hdf5_writer import writing_hdf5
 from fnotool.formats.well import UNFINISHED, Layout, write_well
@@ -61,4 +61,7 @@ def write_resumably(path: Path, layout: Layout, samples: int, job: str) -> Itera
             move_into_place(scratch, path)
         except UserError:
             scratch.unlink()
+            raise
+        except (KeyboardInterrupt, SystemExit):
+            caution(f"stopped; the samples so far are in {scratch}. Run the command again to continue, or delete it")
             raise

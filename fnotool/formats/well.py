@@ -10,7 +10,7 @@ import h5py
 import numpy as np
 
 from fnotool.errors import UserError, require_version
-from fnotool.fields import FieldSet
+from fnotool.fields import Boundaries, Boundary, FieldSet
 from fnotool.files import atomic
 from fnotool.formats.axes import GRID, Stored, arrange, with_coordinates
 from fnotool.formats.containers import Array, Contents
@@ -35,6 +35,7 @@ class Layout:
     parameters: dict[str, float] = field(default_factory=dict)
     scalars: dict[str, np.ndarray] = field(default_factory=dict)  # Parameters with a value for each sample.
     targets: tuple[str, ...] = ()
+    boundaries: Boundaries | None = None  # Where they are not known, walls stand in.
     unknown: tuple[str, ...] = ()  # Which of `axes`, `periodic` and `times` are stand-ins, since the layout needs them.
 
 
@@ -50,6 +51,7 @@ def layout_of(fields: FieldSet, name: str) -> Layout:
         parameters={key: value for key, value in fields.parameters.items() if key not in fields.scalars},
         scalars={key: values for key, values in fields.parameter_values().items() if key in fields.scalars},
         targets=fields.targets,
+        boundaries=fields.boundaries,
         unknown=tuple(key for key in ("axes", "periodic", "times") if getattr(fields, key) is None),
     )
 
@@ -69,16 +71,22 @@ def _describe(file: h5py.File, layout: Layout, samples: int) -> None:
         n_trajectories=samples,
         simulation_parameters=_names(layout.parameters),
     )
-    file.attrs.update({key: _names(x) for key, x in ((_UNKNOWN, layout.unknown), (_TARGETS, layout.targets)) if x})
+    unknown = layout.unknown + ("boundaries",) * (not layout.boundaries and not all(layout.periodic))
+    file.attrs.update({key: _names(x) for key, x in ((_UNKNOWN, unknown), (_TARGETS, layout.targets)) if x})
     dimensions = file.create_group("dimensions")
     dimensions.attrs["spatial_dims"] = _names(axes)
     for name, values in (("time", layout.times), *zip(axes, layout.axes)):
         dimensions.create_dataset(name, data=values, dtype="f8" if name == "time" else "f4").attrs.update(fixed)
-    for axis, points, wraps in zip(axes, layout.axes, layout.periodic):
-        kind = "periodic" if wraps else "wall"
-        boundary = file.create_group(f"boundary_conditions/{axis}_{kind}")
-        boundary.attrs.update(fixed, bc_type=kind.upper(), associated_dims=_names([axis]), associated_fields=_names([]))
-        boundary["mask"] = np.isin(np.arange(len(points)), (0, len(points) - 1))
+    for index, (axis, points, wraps) in enumerate(zip(axes, layout.axes, layout.periodic)):
+        ends = ("periodic",) * 2 if wraps else layout.boundaries[index] if layout.boundaries else ("wall",) * 2
+        for kind in dict.fromkeys(ends):
+            group = file.create_group(f"boundary_conditions/{axis}_{kind}")
+            group.attrs.update(
+                fixed, bc_type=kind.upper(), associated_dims=_names([axis]), associated_fields=_names([])
+            )
+            group["mask"] = np.isin(
+                range(len(points)), [at for at, end in zip((0, len(points) - 1), ends) if end == kind]
+            )
     scalars = layout.parameters | layout.scalars
     for group in ("scalars", *_GROUPS):
         file.create_group(group).attrs["field_names"] = _names(scalars if group == "scalars" else [])
@@ -135,6 +143,33 @@ def _parameters(contents: Contents) -> dict[str, np.ndarray]:
     return {name: x for name, x in found.items() if x.size in (1, root["n_trajectories"]) and x.dtype.kind in "fiu"}
 
 
+def _boundary_kinds(contents: Contents, axis: str) -> list[set[str]]:
+    """What the file says of the low and the high end of an axis."""
+    kinds: list[set[str]] = [set(), set()]
+    for path, group in contents.attributes.items():
+        if path.startswith("boundary_conditions/") and axis in _strings(group.get("associated_dims", [])):
+            kind, mask = _strings(group.get("bc_type"))[0].lower(), contents.arrays.get(f"{path}/mask")
+            along = mask and len(mask.shape) == 1 and kind != "periodic"
+            for end, held in zip(kinds, mask.whole()[[0, -1]] if mask and along else [kind == "periodic"] * 2):
+                end |= {kind} if held else set()
+    return kinds
+
+
+def _boundaries(contents: Contents, names: list[str]) -> dict[str, Any]:
+    kinds, root = [_boundary_kinds(contents, name) for name in names], contents.attributes[""]
+    # fnotool 0.1 called the dam break's open ends walls.
+    dam_break = root.get("fnotool_format_version") and root.get("dataset_name") == "shallow-water"
+    dam_break = dam_break and "t0_fields/height" in contents.arrays
+
+    def end(stated: set[str]) -> Boundary:
+        return "open" if dam_break or any(kind.startswith("open") for kind in stated) else "wall"
+
+    return {
+        "periodic": tuple("periodic" in low for low, _ in kinds),
+        "boundaries": tuple((end(low), end(high)) for low, high in kinds) if all(map(all, kinds)) else None,
+    }
+
+
 def read_well(contents: Contents) -> FieldSet | None:
     """A vector or tensor becomes one field for each component, named as in `velocity_x`."""
     source, attributes = contents.source, contents.attributes
@@ -154,12 +189,7 @@ def read_well(contents: Contents) -> FieldSet | None:
         for name in _strings(attributes.get(group, {}).get("field_names", []))
     ]
     fields = arrange(source, "The Well", stored, sizes, names).with_parameters(_parameters(contents))
-    wrapped = {
-        axis
-        for path, boundary in attributes.items()
-        if path.startswith("boundary_conditions/") and _strings(boundary.get("bc_type"))[0].lower() == "periodic"
-        for axis in _strings(boundary["associated_dims"])
-    }
-    fields = replace(with_coordinates(fields, times, points), periodic=tuple(name in wrapped for name in names))
-    stand_ins: dict[str, Any] = dict.fromkeys({"times", "axes", "periodic"} & {*_strings(root.get(_UNKNOWN, []))})
+    fields = replace(with_coordinates(fields, times, points), **_boundaries(contents, names))
+    unknown = {"times", "axes", "periodic", "boundaries"} & {*_strings(root.get(_UNKNOWN, []))}
+    stand_ins: dict[str, Any] = dict.fromkeys(unknown | ({"boundaries"} if "periodic" in unknown else set()))
     return replace(fields, targets=tuple(_strings(root.get(_TARGETS, []))), **stand_ins)

@@ -5,7 +5,7 @@ many samples then share each operation.
 """
 
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import torch
@@ -13,7 +13,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from fnotool.layers.pointwise import Pointwise, from_rows, to_rows, with_ones
-from fnotool.products import product, runs_eagerly_on_cpu
+from fnotool.products import product, runs_eagerly_on_cpu, works
 from fnotool.spectral import FourierBasis
 
 aten = torch.ops.aten
@@ -138,9 +138,23 @@ class _Head(torch.autograd.Function):
         return to_given, to_first, to_second
 
 
+@cache
+def _operators_work() -> bool:
+    """Each private operator above, called as it is there."""
+
+    def attempt() -> bool:
+        x, sizes = torch.linspace(-1, 2, 4).view(1, 1, 4), (1, 1, 4, 1)
+        normalised, *statistics = aten.native_group_norm.default(x, None, None, *sizes, EPSILON)
+        aten.native_group_norm_backward.default(x, x, *statistics, None, *sizes, [True, False, False])
+        _through_gelu(aten.gelu.out(x, out=torch.empty_like(x)), aten.gelu_.default(x.clone()))
+        return normalised.allclose(_plain_norm(x, 4))
+
+    return works(attempt)
+
+
 def saves_memory(x: Tensor) -> bool:
     """Whether the gradients written here are to be used."""
-    return torch.is_grad_enabled() and runs_eagerly_on_cpu(x)
+    return torch.is_grad_enabled() and runs_eagerly_on_cpu(x) and _operators_work()
 
 
 def instance_norm(v: Activated, points: int) -> Tensor:

@@ -1,25 +1,55 @@
-"""Mirrors and exchanges of grid axes."""
+"""Mirrors and exchanges of grid axes, which also turn vectors and tensors."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor
 
+from fnotool.errors import UserError
+from fnotool.simulations.field import Field
+
 Move = tuple[int, ...]
 """One grid axis to mirror, or two to exchange."""
 
-
-def move(fields: Tensor, axes: Move, dimensions: int) -> Tensor:
-    """(..., *grid), where the grid has `dimensions` axes."""
-    dims = [axis - dimensions for axis in axes]
-    return fields.flip(dims) if len(dims) == 1 else fields.transpose(*dims)
+Mapping = Callable[[Tensor], Tensor]
 
 
-def symmetrised(step: Callable[[Tensor], Tensor], axes: Move) -> Callable[[Tensor], Tensor]:
-    """The mean of `step` on (B, C, *grid) and of the same seen through the move."""
+def _origin(field: Field, channel: str, axes: Move) -> tuple[str, int]:
+    """The channel that the move turns into this one, and the sign that it takes."""
+    along, sign = field.components[channel], -1 if field.axial else 1
+    if len(axes) == 1:
+        return channel, sign * (-1) ** along.count(axes[0])
+    exchanged = tuple({axes[0]: axes[1], axes[1]: axes[0]}.get(axis, axis) for axis in along)
+    by_axes = {others: name for name, others in field.components.items()} | {along: channel}
+    if origin := by_axes.get(exchanged) or by_axes.get(exchanged[::-1]):  # Half of a symmetric tensor may be stored.
+        return origin, sign
+    raise UserError(f"the move {list(axes)} turns {channel} into another component of {field.name}, which is not there")
+
+
+def mover(fields: Sequence[Field], channels: Sequence[str], axes: Move, frames: Sequence[str] = ()) -> Mapping:
+    """The move for (B, C, *grid). C is any number of `frames`' channels, over and over, and then `channels`."""
+    origins = {name: _origin(field, name, axes) for field in fields for name in field.components}
+    turns = any(origins[name] != (name, 1) for name in (*frames, *channels))
+
+    def turned(block: Tensor, names: Sequence[str]) -> list[Tensor]:
+        return [origins[name][1] * block.narrow(1, names.index(origins[name][0]), 1) for name in names]
+
+    def move(x: Tensor) -> Tensor:
+        x = x.flip(2 + axes[0]) if len(axes) == 1 else x.transpose(2 + axes[0], 2 + axes[1])
+        if not turns:
+            return x
+        last = x.shape[1] - len(channels)
+        earlier = [part for first in range(0, last, len(frames) or 1) for part in turned(x[:, first:], frames)]
+        return torch.cat([*earlier, *turned(x[:, last:], channels)], dim=1)
+
+    return move
+
+
+def symmetrised(step: Mapping, move_in: Mapping, move_out: Mapping) -> Mapping:
+    """The mean of `step` and of the same seen through a move, which is its own inverse."""
 
     def averaged(x: Tensor) -> Tensor:
-        both = step(torch.cat([x, move(x, axes, x.ndim - 2)])).unflatten(0, (2, x.shape[0]))
-        return (both[0] + move(both[1], axes, x.ndim - 2)) / 2
+        both = step(torch.cat([x, move_in(x)])).unflatten(0, (2, x.shape[0]))
+        return (both[0] + move_out(both[1])) / 2
 
     return averaged

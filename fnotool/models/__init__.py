@@ -5,7 +5,6 @@ from typing import Annotated
 import torch
 
 from fnotool.config.schema import Settings, by_name
-from fnotool.fields import Problem
 from fnotool.models.allowance import MOST_VALUES, Allowance
 from fnotool.models.baselines.cno import CNOConfig
 from fnotool.models.baselines.deeponet import DeepONetConfig
@@ -18,6 +17,7 @@ from fnotool.models.difffno import DiffFNO, DiffFNOConfig
 from fnotool.models.fno import FNOConfig
 from fnotool.models.network import NetworkConfig
 from fnotool.models.surrogate import Surrogate
+from fnotool.problem import Problem
 
 MODELS: dict[str, type[Settings]] = {
     "fno": FNOConfig,

@@ -9,8 +9,9 @@ from torch import Tensor, nn
 
 from fnotool.config.schema import Count, Settings
 from fnotool.errors import UserError
-from fnotool.fields import Problem, describe_grid
+from fnotool.fields import describe_grid
 from fnotool.layers.positions import Coordinates
+from fnotool.problem import Problem
 
 Stage = Callable[[Tensor], Tensor]
 

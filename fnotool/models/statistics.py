@@ -11,6 +11,7 @@ class Statistics:
 
     def __init__(self, by_point: bool) -> None:
         self.low, self.high = math.inf, -math.inf
+        self.weakest = math.inf  # The least of the frames' largest sizes.
         self._by_point, self._origin = by_point, math.nan
         self._frames = self._changes = 0
         self._sums = self._squares = torch.zeros((), dtype=torch.float64)  # Means over the grid, unless by point.
@@ -18,8 +19,9 @@ class Statistics:
 
     def add(self, field: Tensor) -> None:
         """(N, T, *grid)."""
-        low, high = field.aminmax()
-        self.low, self.high = min(self.low, float(low)), max(self.high, float(high))
+        low, high = field.flatten(2).amin(2), field.flatten(2).amax(2)
+        self.low, self.high = min(self.low, float(low.min())), max(self.high, float(high.max()))
+        self.weakest = min(self.weakest, float(high.maximum(-low).min()))
         if not self._frames:
             self._origin = float(field[(0,) * field.ndim])
         shifted, points = field.to(torch.float64, copy=True).sub_(self._origin), field[0, 0].numel()

@@ -1,21 +1,20 @@
 """A network made into a surrogate: physical units, coordinates and time stepping."""
 
 from collections.abc import Iterator
-from functools import reduce
 from itertools import islice
-from typing import cast
 
 import torch
 from torch import Tensor, nn
 
 from fnotool.devices import full_precision, mixed_precision
 from fnotool.errors import UserError
-from fnotool.fields import Problem, describe_grid
+from fnotool.fields import describe_grid
 from fnotool.layers.positions import position_channels
-from fnotool.layers.symmetry import symmetrised
+from fnotool.layers.symmetry import mover, symmetrised
 from fnotool.layers.transport import Transport
 from fnotool.models.network import NetworkConfig, Stage
 from fnotool.models.statistics import Statistics
+from fnotool.problem import Problem
 from fnotool.samples import Trajectories
 
 _USUAL_DISPLACEMENT = 0.1  # In domain lengths a frame.
@@ -97,35 +96,21 @@ class Surrogate(nn.Module):
                 self.point_std[index] = spread + _POINT_STD_FLOOR * std
             if field.change is not None:
                 self.change[index] = density * field.change or 1e-6 * std
+        weakest = {name: field.weakest for name, field in zip(self.problem.outputs + self.problem.inputs, fields)}
+        self.problem = self.problem.model_copy(update={"weakest": weakest})
 
     def ranges(self) -> list[tuple[str, float, float]]:
         """Each field's name, with its least and greatest value in training."""
         return list(zip(self.problem.outputs + self.problem.inputs, self.low.tolist(), self.high.tolist()))
 
-    def out_of_range(self, past: Tensor, inputs: Tensor) -> list[str]:
-        """A sentence for each field that goes well past its range in training. Shapes are as for `march`."""
-        sentences = []
-        for (name, low, high), values in zip(self.ranges(), [*past.unbind(2), *inputs.unbind(1)]):
-            margin = (high - low) / 4 + 1e-6 * abs(high)
-            if values.numel() and not low - margin <= values.min() <= values.max() <= high + margin:
-                sentences.append(
-                    f"{name} runs from {values.min():.4g} to {values.max():.4g}, outside the training range of "
-                    f"{low:.4g} to {high:.4g}; the prediction may be far off"
-                )
-        return sentences
-
     def continue_from(self, trained: "Surrogate") -> None:
         """Take over another model's weights and normalisation. The range seen in training becomes that of both."""
-        ours, theirs = (
-            f"{len(p.inputs)} inputs, {len(p.outputs)} outputs, history {p.history}, periodic axes {p.periodic}"
-            for p in (self.problem, trained.problem)
-        )
-        if ours != theirs:
-            raise UserError(f"the starting model has {theirs}, but this run has {ours}")
         trained.require_grid(self.problem.grid)
         ranges = {"low": self.low.minimum(trained.low), "high": self.high.maximum(trained.high)}
+        channels = zip(self.problem.weakest.items(), trained.problem.outputs + trained.problem.inputs)
+        weakest = {name: min(peak, trained.problem.weakest.get(theirs, 0)) for (name, peak), theirs in channels}
         # The grid fixes the padding's share and the dynamic gain, which the weights were fitted to.
-        self.problem = self.problem.model_copy(update={"grid": trained.problem.grid})
+        self.problem = self.problem.model_copy(update={"grid": trained.problem.grid, "weakest": weakest})
         self.network = trained.network
         self.load_state_dict(trained.state_dict() | ranges)
 
@@ -168,7 +153,11 @@ class Surrogate(nn.Module):
 
         # Two axes can be exchanged only on a grid where they are equally long.
         moves = [axes for axes in problem.average if grid[axes[0]] == grid[axes[-1]] and not self.training]
-        return reduce(symmetrised, moves, cast(Stage, step))
+        averaged: Stage = step
+        for axes in moves:
+            move_in = mover(problem.fields, problem.inputs, axes, frames=problem.outputs)
+            averaged = symmetrised(averaged, move_in, mover(problem.fields, problem.outputs, axes))
+        return averaged
 
     def forward(self, x: Tensor, step: Stage | None = None) -> Tensor:
         known = self.problem.history * len(self.problem.outputs)

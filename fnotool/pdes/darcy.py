@@ -23,6 +23,7 @@ from fnotool.spectral import poisson_solver
 
 _TOLERANCE = 7e-5  # A bound on the relative error in the energy norm. That in L2 is many times smaller.
 _MOST_CONTRAST = 1e6
+_BORDERS = 0.75, 13.0  # Their length along the grid lines. Of 1500 random fields, all had from 1.3 to 10.2.
 
 
 def _dot(a: Tensor, b: Tensor) -> Tensor:
@@ -102,6 +103,7 @@ class Darcy(PDE):
             name=self.name,
             axes=(np.linspace(0, 1, self.grid),) * 2,
             periodic=(False, False),
+            boundaries=(("wall", "wall"),) * 2,
             times=np.zeros(1),
             constant=("coefficient", "pressure"),
         )
@@ -113,6 +115,21 @@ class Darcy(PDE):
         stride = (initial.shape[-1] - 1) // (self.grid - 1)
         fields = {"coefficient": initial, "pressure": solve_pressure(initial).to(initial.dtype)}
         return {name: values[:, ::stride, ::stride] for name, values in fields.items()}
+
+    def unlike_its_own(self, states: Tensor, steps: int) -> dict[str, str]:
+        a, found = states[:, 0], {}
+        to_low, to_high = (a / self.low - 1).abs(), (a / self.high - 1).abs()
+        if (off := torch.minimum(to_low, to_high)).mean((1, 2)).max() > 0.005:
+            found["values"] = (
+                f"the model knows only coefficients of {self.low:g} and {self.high:g}, "
+                f"but is given {a.flatten()[off.argmax()]:.4g}"
+            )
+        is_high = to_high < to_low
+        borders = is_high.diff(dim=1).sum(1).float().mean(1) + is_high.diff(dim=2).sum(2).float().mean(1)
+        if not found and self.low != self.high and not _BORDERS[0] <= borders.min() <= borders.max() <= _BORDERS[1]:
+            kind = "finer" if borders.max() > _BORDERS[1] else "fewer"
+            found["patches"] = f"the coefficient has {kind} patches than any that the model was trained on"
+        return found
 
     def symmetry(self, fields: Tensor, rng: np.random.Generator) -> Tensor:
         """The eight symmetries of the square."""

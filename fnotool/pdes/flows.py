@@ -1,10 +1,13 @@
-"""Smooth fields of vorticity on the periodic unit square that a Gaussian random field hardly ever resembles."""
+"""Fields of vorticity on the periodic unit square that are unlike a random field: making them, and telling them."""
 
 from collections.abc import Callable
 
 import numpy as np
+import torch
+from torch import Tensor
 
 from fnotool.pdes.random_field import periodic_field
+from fnotool.spectral import energies, spectrum_layout
 
 _STRONGEST = 3.2  # The peak that the forcing itself drives the flow to.
 _DIRECTIONS = np.array([(1, 0), (0, 1), (1, 0), (0, 1), (1, 1), (1, -1), (2, 1), (1, -2)])
@@ -66,3 +69,41 @@ def smooth_flow(size: int, rng: np.random.Generator) -> np.ndarray:
     peak = _log_uniform(1e-3, 0.5, rng) if rng.random() < 1 / 8 else rng.uniform(0.5, _STRONGEST)
     flow = flow - flow.mean()
     return peak * flow / np.abs(flow).max()
+
+
+def has_seam(w: Tensor) -> bool:
+    """Whether any of (B, H, W) jumps across an edge far more than anywhere inside."""
+    for along in (w, w.mT) if min(w.shape[1:]) > 3 else ():
+        jumps = (along - along.roll(1, 1)).square().mean(2)
+        if (jumps[:, 0] > 9 * jumps[:, 1:].amax(1) + 1e-12).any():
+            return True
+    return False
+
+
+def _energies(w: Tensor) -> tuple[Tensor, Tensor]:
+    """Of each pair of opposite waves, (B, waves), without the mean; and their wave vectors."""
+    k, modes = spectrum_layout(tuple(w.shape[1:]))
+    return energies(w[:, None])[:, 0] * modes * k.any(0), k
+
+
+def is_rough(w: Tensor, viscosity: float) -> bool:
+    """Whether a fifth of any field's norm is in waves that viscosity wipes out within one unit of time."""
+    energy, k = _energies(w)
+    fleeting = viscosity * (2 * np.pi * k.norm(dim=0)) ** 2 > 10
+    return bool(((energy * fleeting).sum(1) > 0.2**2 * energy.sum(1) + 1e-12).any())
+
+
+def is_patterned(w: Tensor) -> bool:
+    """Whether any field is a few waves, a few vortices, or strong without having the forcing's shape.
+
+    A random field that the forcing drives is none of these, until it turns turbulent at a peak of about 3.
+    """
+    w = w - w.mean((1, 2), keepdim=True)
+    x, y = (torch.arange(size) / size for size in w.shape[1:])
+    forcing = (2 * np.pi * (x[:, None] + y + 1 / 8)).sin() * 2**0.5
+    size, peak, forced = w.square().mean((1, 2)).sqrt(), w.abs().amax((1, 2)), (w * forcing).mean((1, 2))
+    energy, _ = _energies(w - forced[:, None, None] * forcing)
+    strongest = energy.sort(descending=True).values[:, :4].sum(1)
+    few_waves = (strongest > 0.998 * energy.sum(1)) & (energy.sum(1) > 0.1 * size**2)
+    vortices = peak > torch.where(peak > 1.4, 3.5, 5.0) * size
+    return bool((few_waves | vortices | ((peak > 1.4) & (peak < 2.6) & (forced < 0.3 * size))).any())

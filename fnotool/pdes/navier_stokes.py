@@ -17,7 +17,7 @@ from torch import Tensor
 
 from fnotool.errors import UserError
 from fnotool.formats.well import Layout
-from fnotool.pdes.flows import smooth_flow
+from fnotool.pdes.flows import has_seam, is_patterned, is_rough, smooth_flow
 from fnotool.pdes.pde import EvolvingPDE, Frames, Stream
 from fnotool.pdes.random_field import periodic_field
 from fnotool.spectral import fft_wavenumbers, resize
@@ -172,6 +172,16 @@ class NavierStokes(EvolvingPDE):
         if vorticity.shape[-1] != stride * self.grid:
             vorticity = resize(vorticity[:, None], (stride * self.grid,) * 2)[:, 0]
         return vorticity[:, ::stride, ::stride]
+
+    def unlike_its_own(self, states: Tensor, steps: int) -> dict[str, str]:
+        w = states[:, -1].double()
+        if has_seam(w):
+            return {"seam": "the vorticity jumps from one edge to the opposite one, but the model's domain is periodic"}
+        if is_rough(w, self.viscosity):
+            return {"rough": "the vorticity has finer detail than the smooth flows that the model was trained on"}
+        if self.family == "published" and is_patterned(w):
+            return {"pattern": "the model knows only flows that its forcing drove from a weak random field"}
+        return {}
 
     def symmetry(self, fields: Tensor, rng: np.random.Generator) -> Tensor:
         """The maps that leave the forcing as it is: shifts along its level lines, a mirror and a half turn."""

@@ -49,6 +49,13 @@ class PDE(Settings):
         """Why a user's square, finite initial state cannot be solved, if it cannot."""
         return None
 
+    def unlike_its_own(self, states: Tensor, steps: int) -> dict[str, str]:
+        """Ways in which a surrogate's inputs are not what this generator makes, each under a key of its own.
+
+        `states` (B, T, H, W) are the frames before a rollout of `steps` frames, or a steady problem's one input.
+        """
+        return {}
+
     def symmetry(self, fields: Tensor, rng: np.random.Generator) -> Tensor:
         """The fields (..., *grid) of another solution that is as likely as this one."""
         return fields

@@ -22,6 +22,8 @@ _RADII = 0.3, 0.7
 _HEIGHTS = 1.5, 2.5
 _OFFSET = 0.5
 _HELD_OUT_EVERY = 8
+_FRONT_SPEED = 1.3
+_MOST_LOPSIDED = 0.03, 0.05, 0.08, 0.1  # Of the first four harmonics of a dam's shape.
 
 
 def _centres(cells: int) -> np.ndarray:
@@ -60,6 +62,7 @@ class ShallowWater(EvolvingPDE):
             name=self.name,
             axes=(_centres(self.solver_grid)[:: self.solver_grid // self.grid],) * 2,
             periodic=(False, False),
+            boundaries=(("open", "open"),) * 2,
             times=self.time_step * np.arange(self.frames),
             evolving=("height",),
         )
@@ -78,6 +81,31 @@ class ShallowWater(EvolvingPDE):
             held_out = np.searchsorted(rings, radius) % _HELD_OUT_EVERY == _HELD_OUT_EVERY // 2
             if stream == Stream.EXPORTED or held_out == (stream == Stream.FRESH):
                 return np.where(distance <= radius, 2.0, 1.0)
+
+    def unlike_its_own(self, states: Tensor, steps: int) -> dict[str, str]:
+        """The water above the depth at rest keeps its volume, its centre and its round shape."""
+        if self.family == "rich":
+            return {}
+        if (states[:, 0, [0, -1]][..., [0, -1]] - 1).abs().max() > 0.01:
+            return {"rest": "the model knows only water that is 1 deep away from the dam"}
+        x, y = (torch.from_numpy(_centres(self.solver_grid)[0] + SIDE * np.arange(n) / n) for n in states.shape[2:])
+        z, excess = torch.complex(*torch.meshgrid(x, y, indexing="ij")).flatten(), states[:, -1].flatten(1).double() - 1
+        radius = (SIDE**2 * excess.mean(1) / math.pi).clamp_min(0).sqrt()
+        found, first = {}, states[:, 0].flatten(1)
+        lopsided = [(excess * z**m).sum(1).abs() / (excess.abs() * z.abs() ** m).sum(1) for m in (1, 2, 3, 4)]
+        smoothed = states.shape[1] > 3 and min(states.shape[2:]) >= 64  # A sharp dam on a coarse grid is not round.
+        at_rest = ((first - 1).abs() < 1e-3) | ((first - first.amax(1, keepdim=True)).abs() < 1e-3)
+        if states.max() > 2.02 or (at_rest.all(1) & (first.amax(1) < 1.98)).any():
+            found["dam"] = "the model knows only a dam that is 2 deep"
+        elif not 0.9 * _RADII[0] <= radius.min() <= radius.max() <= 1.04 * _RADII[1]:
+            found["dam"] = f"the model knows only dams of radius {_RADII[0]:g} to {_RADII[1]:g}"
+        elif smoothed and any(moment.max() > most for moment, most in zip(lopsided, _MOST_LOPSIDED)):
+            found["dam"] = "the model knows only a round dam in the middle of the domain"
+        last = (self.frames - 1) * self.time_step
+        travelled = (z.abs() * (excess > 0.05)).amax(1) - radius
+        if (travelled / _FRONT_SPEED).max() + steps * self.time_step > last + 0.12:
+            found["time"] = f"the model knows the dam break only up to t = {last:g}"
+        return found
 
     def solve(self, initial: Tensor) -> dict[str, Tensor]:
         solver, stride = RoeSolver(initial, SIDE / self.solver_grid), self.solver_grid // self.grid

@@ -31,7 +31,7 @@ class MirroredBasis(FourierBasis):
         spectrum = self._plain.analyse((rows.unflatten(1, (-1, len(self._shares))) * self._shares).flatten(1))
         channels, last = torch.arange(rows.shape[0], device=rows.device), len(self.grid) - 1
         for bit, axis in enumerate(self._walls):
-            image = spectrum.flip(axis) if axis < last else spectrum.flip(list(range(last))).conj()
+            image = spectrum.flip(axis) if axis < last else spectrum.flip(list(range(last))).conj().resolve_conj()
             spectrum = torch.addcmul(spectrum, image, (1 - 2 * (channels // 2**bit % 2)).to(spectrum.dtype))
         return spectrum
 

@@ -8,9 +8,10 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
 from fnotool.models.surrogate import Surrogate
-from fnotool.samples import Trajectories
+from fnotool.samples import Samples, Trajectories
 from fnotool.spectral import energy_spectrum
 from fnotool.tasks.field_metrics import FieldMetrics
 from fnotool.tasks.predictor import Predictor
@@ -102,8 +103,43 @@ def describe_protocol(model: Surrogate, start: int, steps: int) -> str:
     return f"relative L2 of the whole trajectory, {steps} steps from frame {start}, mean over samples"
 
 
-def score_fields(model: Surrogate, samples: Trajectories, detailed: bool = False) -> dict[str, Any]:
-    """The model's errors over its usual horizon, beside those of persistence or of the mean field.
+def _on_grid(model: Surrogate, mean_field: Tensor | None, grid: Sequence[int]) -> Tensor:
+    """The training data's mean (outputs, *grid). Where it is not at hand, what the model holds of it must serve."""
+    count = len(model.problem.outputs)
+    if mean_field is None:
+        by_point = model.config.normalize == "point"
+        mean_field = (model.point_mean if by_point else model.mean.view(-1, *[1] * len(grid)))[:count].cpu()
+    mode = ("linear", "bilinear", "trilinear")[len(grid) - 1]
+    return F.interpolate(mean_field[None], list(grid), mode=mode, align_corners=True)[0]
+
+
+def baseline_name(model: Surrogate) -> str:
+    return "mean field" if model.problem.steady else "persistence"
+
+
+def _guess(model: Surrogate, mean_field: Tensor | None, batch: Samples) -> Tensor:
+    """The baseline's, for every step."""
+    problem = model.problem
+    return _on_grid(model, mean_field, batch.shape[3:]) if problem.steady else batch.frames[:, problem.start - 1]
+
+
+def score_baseline(model: Surrogate, samples: Trajectories, mean_field: Tensor | None) -> dict[str, Any]:
+    """The errors that `score_fields` gives for the baseline, without running the model."""
+    problem = model.problem
+    steps = min(problem.horizon, samples.shape[1] - problem.start)
+    errors = Errors(len(samples), steps, problem.outputs, problem.background)
+    for row in range(len(samples)):
+        sample = samples.part(rows := slice(row, row + 1), slice(problem.start + steps))
+        guess = _guess(model, mean_field, sample)
+        for step in range(steps):
+            errors.add(rows, step, guess, sample.frames[:, problem.start + step])
+    return errors.summary(problem.steady)
+
+
+def score_fields(
+    model: Surrogate, samples: Trajectories, detailed: bool = False, mean_field: Tensor | None = None
+) -> dict[str, Any]:
+    """The model's errors over its usual horizon, beside those of persistence or of the training data's mean field.
 
     `detailed` adds the benchmarks' metrics, each sample's error, and the spectra at the last step.
     """
@@ -111,11 +147,10 @@ def score_fields(model: Surrogate, samples: Trajectories, detailed: bool = False
     start, steps = problem.start, min(problem.horizon, length - problem.start)
     errors = [Errors(count, steps, problem.outputs, problem.background) for _ in range(2)]
     metrics, spectra = [FieldMetrics(tuple(grid)) for _ in range(2 * detailed)], Spectra(problem.outputs)
-    mean_field = sum(piece.frames[:, 0].sum(0) / count for _, piece in samples.pieces()) if problem.steady else None
     predictor = Predictor(model, tuple(grid), steps)
     for rows in predictor.batches(count):
         batch = samples.part(rows, slice(start + steps))
-        baseline = mean_field if isinstance(mean_field, Tensor) else batch.frames[:, start - 1]
+        baseline = _guess(model, mean_field, batch)
         for step, frame in enumerate(predictor.frames(batch, start)):
             truth = batch.frames[:, start + step]
             for gathered, guess in zip(errors, (frame, baseline)):
@@ -133,4 +168,4 @@ def score_fields(model: Surrogate, samples: Trajectories, detailed: bool = False
         ours["sample_errors"] = errors[0].by_sample()
         for name, spectrum in spectra.summary().items():
             ours["fields"][name]["spectrum"] = spectrum
-    return ours | {"baseline": {"model": "mean field" if problem.steady else "persistence", **theirs}}
+    return ours | {"baseline": {"model": baseline_name(model), **theirs}}

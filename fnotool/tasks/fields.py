@@ -5,7 +5,6 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from itertools import pairwise
-from statistics import fmean
 from typing import Literal, Self
 
 import numpy as np
@@ -19,12 +18,12 @@ from fnotool.datasets.prefetch import Prefetcher
 from fnotool.datasets.symmetries import random_moves
 from fnotool.devices import device_of, has_room, send
 from fnotool.errors import UserError
-from fnotool.layers.symmetry import Move
+from fnotool.layers.symmetry import Move, mover
 from fnotool.metrics import relative_l2
 from fnotool.models import count_parameters
 from fnotool.models.surrogate import Surrogate
 from fnotool.samples import Samples, Trajectories
-from fnotool.tasks.field_scores import score_fields
+from fnotool.tasks.field_validation import Validation
 from fnotool.tasks.task import Batch, Loss, Step
 from fnotool.threads import parts_at_once
 
@@ -90,8 +89,9 @@ class FieldTask:
         validation: Trajectories,
         symmetry: Symmetry | None = None,
         fine: bool = False,
+        mean_field: Tensor | None = None,
     ) -> None:
-        """With `fine`, `train` has a frame for each of the model's substeps."""
+        """With `fine`, `train` has a frame for each of the model's substeps. `mean_field` is a steady one's mean."""
         self.model, self.config, self.samples = model, config, len(train)
         self._fine, self._calls = fine, 1 if fine else model.config.substeps  # Of the network, for a frame.
         if config.loss == "relative":
@@ -100,7 +100,10 @@ class FieldTask:
         device = device_of(model)
         if isinstance(train, Samples) and has_room(device, train.frames.nbytes + train.inputs.nbytes):
             train = replace(train, frames=train.frames.to(device), inputs=train.inputs.to(device))
-        self._train, self._validation, self._symmetry = train, validation, symmetry
+        self._train, self._symmetry = train, symmetry
+        self._validation = Validation(model, validation, config.loss == "standardized", mean_field)
+        problem = model.problem
+        self._moves = [mover(problem.fields, problem.inputs, axes, problem.outputs) for axes in config.moves]
         self._prefetcher = None if isinstance(train, Samples) else Prefetcher(self._read)
 
     def _stage(self, step: Step) -> Stage | None:
@@ -132,7 +135,7 @@ class FieldTask:
         else:
             samples = self._read(picks)
         if step.progress < _MOVES_UNTIL:
-            samples = [random_moves(sample, rng, self.config.moves, len(problem.grid)) for sample in samples]
+            samples = [random_moves(sample, rng, self._moves) for sample in samples]
         batch = torch.stack([self._symmetry(sample, rng) for sample in samples] if self._symmetry else samples)
         if stage and stage.grid:
             strides = [_stride(n, stage.grid) if wraps else 1 for n, wraps in zip(batch.shape[2:], problem.periodic)]
@@ -192,15 +195,13 @@ class FieldTask:
         return scaled.flatten(2).norm(dim=2) / math.sqrt(scaled[0, 0].numel())
 
     def validate(self) -> float | None:
-        """With the standardized loss each field counts alike, so the error is relative to their fluctuations."""
-        if not len(self._validation):
-            return None
-        scores = score_fields(self.model, self._validation)
-        errors = [field["fluctuation"] for field in scores["fields"].values() if field["fluctuation"] is not None]
-        return fmean(errors) if self.config.loss == "standardized" and errors else scores["rel_l2"]
+        return self._validation.error()
+
+    def baseline(self) -> tuple[str, float] | None:
+        return self._validation.baseline()
 
     def finish(self, updates: int, seed: int) -> None:
-        """A surrogate is complete as trained."""
+        self._validation.review(self.config.moves)
 
 
 def _stride(size: int, least: int) -> int:

@@ -9,10 +9,10 @@ import torch
 from torch import Tensor
 
 from fnotool.devices import device_of
-from fnotool.errors import UserError
 from fnotool.models.network import Stage
 from fnotool.models.surrogate import Surrogate
 from fnotool.samples import Samples
+from fnotool.tasks.validity import Watch
 from fnotool.threads import parts_at_once, side_by_side
 
 _POINTS_ON_GPU, _POINTS_ON_CPU = 2**21, 2**19  # In one batch.
@@ -84,13 +84,10 @@ class Predictor:
                 advance = partial(_advance, steps=min(at_a_time, self._steps - done))
                 yield from torch.cat(list(each(advance, marches)), dim=1).to(batch.frames.device)
 
-    def finite_frames(self, batch: Samples, start: int) -> Iterator[Tensor]:
-        """The same, up to an error at the first that is NaN or infinite."""
+    def checked_frames(self, batch: Samples, start: int, watch: Watch) -> Iterator[Tensor]:
+        """The same, with cautions where training saw nothing like them, and up to an error where they blow up."""
+        watch.check_inputs(batch, start)
+        bounds = watch.bounds(batch, start)
         for step, frame in enumerate(self.frames(batch, start), start=1):
-            if not math.isfinite(frame.abs().max()):
-                row = batch.rows[int(frame.flatten(1).isfinite().all(1).int().argmin())]
-                raise UserError(
-                    f"the prediction for sample {row} is NaN or infinite at step {step}; "
-                    "the model is unstable for this input"
-                )
+            watch.check_prediction(frame, step, batch, bounds)
             yield frame

@@ -158,6 +158,11 @@ class SuperResTask:
         ]
         return float(10 ** (-np.mean([score.psnr for score in scores]) / 20))
 
+    def baseline(self) -> tuple[str, float] | None:
+        pictures = (centre(picture.image(), _VALIDATION_SIDE) for picture in self._validation)
+        scores = [score_picture(None, picture, _VALIDATION_SCALE, "y").psnr for picture in pictures]
+        return ("bicubic", float(10 ** (-np.mean(scores) / 20))) if scores else None
+
     def finish(self, updates: int, seed: int) -> None:
         """Fit the time steps, so that a few come close to a fine solution. A short run gets a short search."""
         model, trials = self.model, min(updates // _UPDATES_PER_TRIAL, _MOST_TRIALS)

@@ -58,5 +58,8 @@ class Task(Protocol):
     def validate(self) -> float | None:
         """An error on held-out data, where there is any. Lower is better."""
 
+    def baseline(self) -> tuple[str, float] | None:
+        """The name of what needs no training, and its error as `validate` measures it."""
+
     def finish(self, updates: int, seed: int) -> None:
         """Any fitting that comes after the optimisation, on the weights that are kept."""

@@ -42,8 +42,18 @@ class Position:
     loss_sum: float = 0.0
     loss_terms: int = 0
     validation: float | None = None  # Of the weights that the run would keep.
+    unstable: bool = False  # The last validation was not finite.
     best: float | None = None
     since_best: int = 0  # Validations.
+
+
+class Diverged(UserError):
+    def __init__(self, update: int, rate: float) -> None:
+        super().__init__(
+            f"training diverged at update {update}: the loss, its gradient or a weight is not finite. "
+            f"Try a lower rate than train.lr={rate:g}"
+        )
+        self.update = update
 
 
 class Trainer:
@@ -55,6 +65,7 @@ class Trainer:
         self.position = Position()
         self._best: dict[str, Tensor] = {}
         self._recent_loss = math.nan
+        self.baseline = task.baseline() if team.leads else None
         self._team, self._gradients = team, Gradients(model, team)
         self._unchecked: list[Loss] = []
         self._most_unchecked = _MOST_UNCHECKED.get(device_of(model).type, 50)
@@ -73,6 +84,7 @@ class Trainer:
         """A few words for a progress bar."""
         position = self.position
         validation = "" if position.validation is None else f", validation {position.validation:.3g}"
+        validation += " ({} {:.3g})".format(*self.baseline) if validation and self.baseline else ""
         return f"epoch {position.updates / self.updates_per_epoch:.1f}, loss {self._recent_loss:.3g}{validation}"
 
     def run(self) -> Iterator[Record | None]:
@@ -131,25 +143,25 @@ class Trainer:
         count, *losses = self._team.total(sum(terms), *torch.stack(totals).tolist())
         for update, loss in enumerate(losses, start=position.updates - len(losses) + 1):
             if not math.isfinite(loss):
-                raise self._diverged(update)
+                raise Diverged(update, self.config.lr)
             position.loss_sum += loss
         position.loss_terms += round(count)
         self._recent_loss = position.loss_sum / position.loss_terms
 
-    def _diverged(self, update: int) -> UserError:
-        return UserError(
-            f"training diverged at update {update}: the loss, its gradient or a weight is not finite. "
-            f"Try a lower rate than train.lr={self.config.lr:g}"
-        )
-
-    def _validate(self) -> float | None:
+    def measure(self) -> float | None:
+        """The validation error of the present weights, in this process alone: infinite if they are unstable."""
         self.model.eval()
         with torch.no_grad():
-            error = self.task.validate() if self._team.leads else None
+            error = self.task.validate()
+        return error if error is None or math.isfinite(error) else math.inf
+
+    def _validate(self) -> float | None:
+        position, error = self.position, self.measure() if self._team.leads else None
         error = self._team.of_leader(math.nan if error is None else error)
+        position.unstable = error == math.inf
         if not math.isfinite(error):
+            position.validation = position.best if self.config.keep == "best" else None
             return None
-        position = self.position
         position.since_best += 1
         if position.best is None or error < position.best:
             position.best, position.since_best = error, 0
@@ -170,7 +182,7 @@ class Trainer:
         """All that continuing needs, besides the model's own weights. A run that has diverged has none."""
         self.check()
         if not all(parameter.isfinite().all() for parameter in self._parameters):
-            raise self._diverged(self.position.updates)
+            raise Diverged(self.position.updates, self.config.lr)
         return {
             "position": asdict(self.position),
             "optimizer": self.optimizer.state_dict(),

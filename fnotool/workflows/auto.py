@@ -3,8 +3,8 @@
 import math
 
 from fnotool.config.presets import Tree
-from fnotool.datasets.matching import find_periodic
 from fnotool.datasets.memory import needs_history
+from fnotool.datasets.periodicity import find_periodic
 from fnotool.datasets.symmetries import find_symmetries
 from fnotool.fields import FieldSet
 

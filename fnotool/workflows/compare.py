@@ -11,7 +11,15 @@ Table = tuple[Sequence[str], Sequence[Sequence[str]], Sequence[str]]
 SCORES = ("rel_l2", "rel_l2_step_mean", "rel_l2_less_background", "psnr", "ssim")
 COSTS = ("ms_per_step", "seconds_per_epoch", "peak_memory_mib")
 _SETTING = ("data", "samples", "scale", "protocol")
-_FACTS = ("parameters", "sampling", "quoted")
+_FACTS = ("parameters", "sampling", "quoted", "trained_on", "unfinished")
+
+
+def scored(results: Sequence[Result]) -> list[Result]:
+    return [result for result in results if "failure" not in result]
+
+
+def failed(results: Sequence[Result]) -> list[Result]:
+    return [result for result in results if "failure" in result]
 
 
 def _row(runs: Sequence[Result]) -> Result:
@@ -33,7 +41,7 @@ def by_field(results: Sequence[Result]) -> list[Result]:
     """A row for each field of each model and of its baseline."""
     return [
         {"model": row["model"], "field": name} | {key: value for key, value in scores.items() if key != "spectrum"}
-        for result in results
+        for result in scored(results)
         for row in (result, result["baseline"])
         for name, scores in row.get("fields", {}).items()
     ]
@@ -42,10 +50,12 @@ def by_field(results: Sequence[Result]) -> list[Result]:
 def tabulate(results: Sequence[Result]) -> list[Result]:
     """Rows of the same data and protocol stand together, above their baseline."""
     blocks: dict[tuple, dict[str, list[Result]]] = {}
-    for result in results:
+    for result in scored(results):
         baseline = tuple(f"{result['baseline'].get(key) or 0:.6g}" for key in SCORES)
         block = blocks.setdefault((*(result.get(key) for key in _SETTING), baseline), {})
-        block.setdefault(result.get("recipe") or result["model"], []).append(result)
+        recipe = result.get("recipe") or result["model"]
+        is_copy = any(run.get("seed") == result.get("seed") for run in block.get(recipe, ()))
+        block.setdefault(result["model"] if is_copy else recipe, []).append(result)
     rows = []
     for block in blocks.values():
         first = next(iter(block.values()))[0]

@@ -2,11 +2,12 @@
 
 from itertools import product
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
 from fnotool.config.schema import Settings, by_name, parse
+from fnotool.datasets.fitness import admit
 from fnotool.errors import unknown
 from fnotool.fields import FieldSet
 from fnotool.formats import Hints, read_fields
@@ -38,13 +39,15 @@ class DataConfig(Settings):
     minutes: PositiveFloat | None = None  # A smaller train.minutes shrinks the counts of generated samples in step.
     stride: PositiveInt = 1
     axes: str | None = None  # Of the arrays in a file that does not name them.
+    split_version: Literal[1, 2] = 2  # 1 is how fnotool 0.1 chose and split its data, for the runs that it began.
 
     def training_pde(self) -> PDE:
         assert self.pde
         return parse(type(self.pde), self.pde.plain() | self.train_with, "data.train_with")
 
     def read(self, path: Path) -> FieldSet:
-        return read_fields(path, hints=Hints(self.axes))
+        fields = read_fields(path, hints=Hints(self.axes))
+        return admit(fields) if self.split_version > 1 else fields
 
 
 class About(Settings):

@@ -3,19 +3,24 @@
 import hashlib
 import json
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
+import numpy as np
 import torch
+from PIL.Image import Image
 
-from fnotool.checkpoint import Card, Checkpoint
+from fnotool.checkpoint import Card, Checkpoint, Seen
 from fnotool.config.presets import flatten
 from fnotool.config.schema import parse
+from fnotool.datasets.digests import Digests, of_pictures
 from fnotool.datasets.matching import differences, match
+from fnotool.datasets.patches import fingerprint
 from fnotool.devices import CPU
-from fnotool.errors import UsageError, UserError
-from fnotool.fields import FieldSet, Problem
+from fnotool.errors import UsageError, UserError, caution
+from fnotool.fields import FieldSet
 from fnotool.formats import SUFFIXES, data_files
 from fnotool.formats.containers import find_opener
 from fnotool.formats.picture_folder import FORMATS
@@ -24,10 +29,12 @@ from fnotool.models import count_parameters
 from fnotool.models.difffno import DiffFNO, Sampling
 from fnotool.models.surrogate import Surrogate
 from fnotool.plots.saving import save_png
+from fnotool.problem import Problem
 from fnotool.progress import Note, Progress, Report, silent
 from fnotool.tasks.field_scores import score_fields, seconds_per_step
 from fnotool.tasks.picture_scores import Channels
 from fnotool.tasks.superres import SuperResConfig
+from fnotool.tasks.validity import Watch
 from fnotool.workflows import field_data, picture_data, sources
 from fnotool.workflows.compare import Result
 from fnotool.workflows.locate import bundled_names, locate, open_model
@@ -105,9 +112,18 @@ def default_models(request: Request, report: Report) -> list[str]:
     return names
 
 
+def _trained_on(name: str, seen: Seen, digests: np.ndarray) -> int:
+    """How many of the samples, which have a row of digests each, the model was trained on. Any draw a caution."""
+    count = int(np.isin(digests, seen.digests.numpy()).any(1).sum())
+    if count:
+        caution(f"{name} was trained on at least {count} of these {len(digests)} samples, so its score flatters it")
+    return count
+
+
 def _score_upscaler(
-    name: str, model: DiffFNO, card: Card, request: Request, sheet: Sheet, report: Report
+    name: str, model: DiffFNO, checkpoint: Checkpoint, request: Request, sheet: Sheet, report: Report
 ) -> list[Result]:
+    card = checkpoint.card
     settings, task = sources.data_settings(name, card), parse(SuperResConfig, card.config["task"], name)
     folder, pictures = request.data or settings.test_path, []
     if folder:
@@ -120,31 +136,45 @@ def _score_upscaler(
             report(sources.validation_instead(name))
     if not (folder and pictures):
         raise sources.no_data(name)
+    prints: list[bytes] = []
+
+    def noting(read: Callable[[], Image]) -> Image:
+        prints.append(fingerprint(picture := read()))
+        return picture
+
     results = score_pictures(
         model,
-        pictures[: request.samples],
+        [(label, partial(noting, read)) for label, read in pictures[: request.samples]],
         request.scales or USUAL_SCALES,
         request.channels,
         request.sampling or task.scoring.model_copy(update={"seed": request.seed}),
         report,
         (sheet, name) if request.sheet or request.page else None,
     )
-    return [{"data": folder.absolute().name, **result} for result in results]
+    trained_on = _trained_on(name, checkpoint.seen or Seen(), of_pictures(dict.fromkeys(prints))[:, None])
+    return [{"data": folder.absolute().name, "trained_on": trained_on, **result} for result in results]
 
 
-def _score_surrogate(name: str, model: Surrogate, card: Card, request: Request, report: Report) -> list[Result]:
+def _score_surrogate(
+    name: str, model: Surrogate, checkpoint: Checkpoint, request: Request, report: Report
+) -> list[Result]:
     if request.scales or request.sampling or request.sheet or (request.data and _holds_pictures(request.data)):
         raise UserError(
             f"{name} is a surrogate: it is scored on a file of simulation data, with none of the options for pictures"
         )
-    problem, path = model.problem, request.data
+    problem, card, path = model.problem, checkpoint.card, request.data
     fields = sources.find_fields(name, card, path, request.samples, request.seed, request.device, report, request.axes)
     samples = field_data.read_scorable(problem, fields)
-    given = (samples.part(slice(row, row + 1), slice(problem.start)) for row in range(len(samples)))
-    outside = next(filter(None, (model.out_of_range(sample.frames, sample.inputs) for sample in given)), [])
-    for text in differences(problem, fields) + outside:
-        report(Note(text, warning=True))
-    result = score_fields(model, samples, detailed=True)
+    for text in differences(problem, fields):
+        caution(text)
+    steps = min(problem.horizon, samples.shape[1] - problem.start)
+    watch, size = Watch(model, steps), fields.samples_per_read(problem.start + 1)
+    for row in range(0, len(samples), size):
+        watch.check_inputs(samples.part(slice(row, row + size), slice(problem.start)), problem.start)
+    seen = sources.training_record(name, checkpoint, request.device, report)
+    result = score_fields(model, samples, detailed=True, mean_field=seen.mean_field)
+    scored = fields.every(problem.frame_stride, problem.start * problem.frame_stride).every(1, 0, steps)
+    result["trained_on"] = _trained_on(name, seen, Digests(scored).of_frames()) if len(seen.digests) else 0
     if not math.isfinite(result["rel_l2"] or 0):
         raise UserError(f"the predictions of {name} on {fields.source} become NaN or infinite")
     if request.page:
@@ -164,30 +194,45 @@ def _facts(checkpoint: Checkpoint) -> Result:
         "parameters": count_parameters(checkpoint.model),
         "seconds_per_epoch": run.seconds_per_epoch,
         "peak_memory_mib": run.peak_memory_mib,
+        "unfinished": checkpoint.condition or None,
         "quoted": card.config["about"]["quoted"] or None,
     }
 
 
+def _score(name: str, request: Request, sheet: Sheet, report: Report) -> list[Result]:
+    checkpoint = open_model(name, request.device)
+    model, facts = checkpoint.model, _facts(checkpoint) | ({"recipe": name} if checkpoint.condition else {})
+    try:
+        if isinstance(model, DiffFNO):
+            scores = _score_upscaler(name, model, checkpoint, request, sheet, report)
+        else:
+            scores = _score_surrogate(name, model, checkpoint, request, report)
+    except UserError as error:
+        raise type(error)(f"{error} (the run: {checkpoint.condition})" if checkpoint.condition else error) from None
+    return [{"model": name, **facts, **score} for score in scores]
+
+
 def evaluate(names: Sequence[str], request: Request, report: Report = silent) -> list[Result]:
-    """One result for each model, and for an image model each scale."""
+    """One result for each model, and for an image model each scale.
+
+    A model that cannot be scored gets one with the cause under `failure`, unless none can be.
+    """
     names = list(dict.fromkeys(names or default_models(request, report)))
     for name in names:
         locate(name)
     results, sheet = [], Sheet()
     for done, name in enumerate(names):
         report(Progress("Scoring models", done / len(names), name))
-        checkpoint = open_model(name, request.device)
-        model, card, facts = checkpoint.model, checkpoint.card, _facts(checkpoint)
-        if checkpoint.state is not None and checkpoint.state["progress"] < 1:
-            report(Note(f"{name} has not finished training", warning=True))
-            facts["recipe"] = name
-        if isinstance(model, DiffFNO):
-            scores = _score_upscaler(name, model, card, request, sheet, report)
-        else:
-            scores = _score_surrogate(name, model, card, request, report)
-        results += [{"model": name, **facts, **score} for score in scores]
+        try:
+            results += _score(name, request, sheet, report)
+        except UsageError:
+            raise
+        except UserError as error:
+            results.append({"model": name, "failure": str(error)})
     report(Progress("Scoring models", 1.0))
-    if request.sheet:
+    if all("failure" in result for result in results):
+        raise UserError("\n  ".join(dict.fromkeys(result["failure"] for result in results)))
+    if request.sheet and sheet:
         save_png(sheet.figure(), request.sheet, dpi=100)
     if request.page and sheet:
         request.page.add_figure("Crops", "Where bicubic is worst.", sheet.figure())

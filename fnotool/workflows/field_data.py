@@ -3,17 +3,24 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
 
 import numpy as np
 import torch
 
-from fnotool.datasets.matching import find_periodic, match
+from fnotool.checkpoint import Seen
+from fnotool.datasets.digests import Digests, fingerprints
+from fnotool.datasets.matching import match
+from fnotool.datasets.periodicity import find_periodic
 from fnotool.datasets.symmetries import possible_moves
 from fnotool.errors import UserError, unknown
-from fnotool.fields import FieldSet, LazyArray, Problem
+from fnotool.fields import FieldSet, LazyArray
+from fnotool.layers.symmetry import mover
 from fnotool.pdes.pde import PDE, Stream
+from fnotool.problem import Problem
 from fnotool.progress import Report
 from fnotool.samples import Trajectories
+from fnotool.simulations.field import Field, gather_fields
 from fnotool.tasks.fields import FieldTaskConfig
 from fnotool.workflows.config import DataConfig
 from fnotool.workflows.generate import generated
@@ -31,25 +38,25 @@ class Splits:
     test: list[int]
 
 
-def split(fingerprints: list[bytes], data: DataConfig) -> Splits:
+def split(prints: list[bytes], data: DataConfig) -> Splits:
     """Hold whole samples out from the end: the preset's counts where the file is large enough, and else shares of it.
 
     Copies of one sample stay together, and only training keeps more than one of them.
     """
-    count, test = len(fingerprints), 0
+    count, test = len(prints), 0
     if data.path and not data.test_path and data.test_samples:
         test = min(data.test_samples, count * data.test_samples // (data.test_samples + (data.samples or count)))
     rest = count - test
     spare = rest - (data.samples or rest)
     validation = min(data.validation, max(spare, rest // 10, min(rest - 1, 1)))
     first_rows: dict[bytes, int] = {}
-    for row, fingerprint in enumerate(fingerprints):
+    for row, fingerprint in enumerate(prints):
         first_rows.setdefault(fingerprint, row)
     distinct = list(first_rows.values())
     # The same shares of the distinct samples, with at least one left for training.
     tested = max(len(distinct) - math.ceil(test * len(distinct) / count), 1)
     trained = max(tested - math.ceil(validation * len(distinct) / count), 1)
-    train = [row for row, fingerprint in enumerate(fingerprints) if first_rows[fingerprint] <= distinct[trained - 1]]
+    train = [row for row, fingerprint in enumerate(prints) if first_rows[fingerprint] <= distinct[trained - 1]]
     return Splits(train[: data.samples], distinct[trained:tested], distinct[tested:])
 
 
@@ -78,7 +85,7 @@ def blank_fields(pde: PDE) -> FieldSet:
     return FieldSet(pde.name, evolving, constant, periodic=layout.periodic, times=layout.times, axes=layout.axes)
 
 
-def pose(task: FieldTaskConfig, fields: FieldSet) -> Problem:
+def pose(task: FieldTaskConfig, fields: FieldSet, data: DataConfig) -> Problem:
     """The problem that `task` makes of `fields`."""
     steady = task.name == "steady"
     if steady == bool(fields.evolving):
@@ -88,6 +95,12 @@ def pose(task: FieldTaskConfig, fields: FieldSet) -> Problem:
     outputs = task.outputs or fields.default_outputs
     for name in set(outputs) - set(candidates):
         raise UserError(f"task.outputs: {unknown('field', name, candidates)}")
+    if (forcings := [name for name in fields.evolving if name not in outputs]) and data.split_version > 1:
+        raise UserError(
+            f"{', '.join(forcings)} varies in time and is not among task.outputs, and a model cannot be given a "
+            "forcing. Predict it too; or, if the outputs do not depend on it, leave it out with "
+            "`fnotool data import --key`"
+        )
     inputs = tuple(name for name in fields.constant if name not in outputs)
     if steady and not inputs:
         raise UserError(f"{fields.source} has only {', '.join(outputs)}; a steady problem needs an input field too")
@@ -99,9 +112,17 @@ def pose(task: FieldTaskConfig, fields: FieldSet) -> Problem:
         raise UserError(f"task.periodic has {len(periodic)} entries, but the data has {len(fields.grid)} grid axes")
     for axes in {*task.moves, *task.average} - set(possible_moves(fields.grid, periodic)):
         raise UserError(f"task: the move {list(axes)} is neither one grid axis nor two alike ones in rising order")
+    physical = gather_fields(fields.roles(outputs), fields.axis_names)
+    if data.split_version == 1:
+        physical = tuple(Field.scalar(name, role) for name, role in fields.roles(outputs).items())
+    for axes in (*task.moves, *task.average):
+        mover(physical, inputs, axes, outputs)  # It refuses a move that needs a component which is not there.
     return Problem(
         inputs=inputs,
         outputs=tuple(outputs),
+        fields=physical,
+        boundaries=fields.boundaries,
+        generator=data.training_pde().plain() if data.pde else None,
         history=history,
         start=start,
         horizon=min(task.horizon or fields.frames, fields.frames - start),
@@ -114,6 +135,20 @@ def pose(task: FieldTaskConfig, fields: FieldSet) -> Problem:
         spacing=fields.spacing,
         parameters=fields.parameters,
     )
+
+
+def end_of(fields: FieldSet, problem: Problem, first: int) -> FieldSet:
+    """The one run of `fields`, cut so that the first frame to predict is the model's frame `first`."""
+    return fields.select([0]).every(1, (first - problem.start) * problem.frame_stride)
+
+
+def seen_in(train: Trajectories, digests: Digests, rows: Sequence[int], frames: range) -> Seen:
+    """`train` holds the `rows` and `frames` of the data that `digests` is of."""
+    kept = torch.from_numpy(digests.to_keep(rows, frames))
+    if train.shape[1] > 1:
+        return Seen(kept)
+    sums = (piece.frames[:, 0].sum(0, dtype=torch.float64) for _, piece in train.pieces())
+    return Seen(kept, (reduce(torch.add, sums) / len(train)).float())
 
 
 def require_frames(fields: FieldSet, start: int) -> None:
@@ -133,14 +168,16 @@ def read_scorable(problem: Problem, fields: FieldSet) -> Trajectories:
     return matched.open(range(fields.samples), problem.start + problem.horizon, ROOM_FOR_SCORING)
 
 
-def test_fields(data: DataConfig, device: torch.device, report: Report) -> FieldSet | None:
-    """A run's test data, where it has any."""
+def test_fields(
+    data: DataConfig, device: torch.device, report: Report, splits: Splits | None = None
+) -> FieldSet | None:
+    """A run's test data, where it has any. `splits` are those of its training file, if they are at hand."""
     if data.test_path:
         fields = data.read(data.test_path)
         rows: Sequence[int] = range(fields.samples)[: data.test_samples or None]
-    elif data.path:
+    elif data.path and data.test_samples:
         fields = data.read(data.path)
-        rows = split(fields.strided(data.stride).fingerprints(), data).test if data.test_samples else []
+        rows = (splits or split(fingerprints(fields.strided(data.stride), data.split_version), data)).test
     elif data.pde and data.test_samples:
         fields, rows = fresh_fields(data.pde, data.test_samples, 0, device, report), range(data.test_samples)
     else:

@@ -10,12 +10,12 @@ import numpy as np
 from torch import Tensor
 
 from fnotool.datasets.matching import Match
-from fnotool.fields import Problem
 from fnotool.files import atomic
 from fnotool.formats.well import layout_of, write_well
 from fnotool.plots.curves import curves_figure
 from fnotool.plots.panels import MOST_FIELDS, compare_panels, drawable, write_panels
 from fnotool.plots.saving import save_png
+from fnotool.problem import Problem
 from fnotool.samples import Samples
 from fnotool.tasks.field_scores import Errors, Spectra
 
@@ -75,6 +75,7 @@ def _hdf5(path: Path, extent: Extent) -> Iterator[Sink]:
     layout = replace(
         given,
         periodic=problem.periodic,
+        boundaries=problem.boundaries or fields.boundaries,
         times=given.times[0] + (time_step or 1.0) * np.arange(extent.start, extent.start + extent.steps),
         evolving=() if problem.steady else extent.names,
         constant=stored + extent.names if problem.steady else stored,

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from fnotool.datasets.fitness import admit
 from fnotool.datasets.matching import Match
 from fnotool.errors import UsageError, UserError, unknown
 from fnotool.fields import FieldSet
@@ -13,7 +14,9 @@ from fnotool.formats.well import layout_of, write_well
 from fnotool.progress import Progress, Report
 
 
-def amend(fields: FieldSet, periodic: str | None, targets: tuple[str, ...], time_step: float | None) -> FieldSet:
+def amend(
+    fields: FieldSet, periodic: str | None, targets: tuple[str, ...], time_step: float | None, as_even: bool
+) -> FieldSet:
     """With what the user says of the data. `periodic` lists grid axes, or is `none`."""
     if periodic is not None:
         grid, wrapped = (
@@ -22,13 +25,19 @@ def amend(fields: FieldSet, periodic: str | None, targets: tuple[str, ...], time
         )
         for axis in set(wrapped) - set(grid):
             raise UsageError(f"--periodic: {unknown('grid axis', axis, grid)}")
-        fields = replace(fields, periodic=tuple(axis in wrapped for axis in grid))
+        stated = tuple(axis in wrapped for axis in grid)
+        fields = replace(fields, periodic=stated, boundaries=fields.boundaries if stated == fields.periodic else None)
     if (targets and fields.evolving) or (time_step and not fields.evolving):
         raise UsageError("--target is for steady data, and --time-step for data with a time axis")
     for name in set(targets) - set(fields.constant):
         raise UserError(f"--target: {unknown('field', name, fields.constant)}")
-    times = time_step * np.arange(fields.frames) if time_step else fields.times
-    return replace(fields, targets=targets or fields.targets, times=times)
+    if as_even:  # The uneven coordinates are dropped.
+        times, axes = ("time" in fields.uneven, bool({*fields.uneven} - {"time"}))
+        fields = replace(fields, uneven=(), times=None if times else fields.times, axes=None if axes else fields.axes)
+    if time_step:
+        uneven = tuple(axis for axis in fields.uneven if axis != "time")
+        fields = replace(fields, times=time_step * np.arange(fields.frames), uneven=uneven)
+    return admit(replace(fields, targets=targets or fields.targets))
 
 
 def write_fields(path: Path, fields: FieldSet, report: Report) -> None:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from fnotool.datasets.fitness import admit
 from fnotool.errors import UserError
 from fnotool.fields import MOST_VALUES, FieldSet
 from fnotool.formats import Hints, data_files, read_fields
@@ -67,6 +68,6 @@ def inspect(path: Path, hints: Hints, report: Report) -> dict[str, Any]:
                 arrays.append({"file": str(file), "key": key, **_survey(array)})
     report(Progress("Reading", 1.0))
     try:
-        return {"arrays": arrays, **describe(read_fields(path, hints=hints))}
+        return {"arrays": arrays, **describe(admit(read_fields(path, hints=hints)))}
     except UserError as error:
         return {"arrays": arrays, "layout": None, "problem": str(error)}

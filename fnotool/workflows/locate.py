@@ -4,12 +4,20 @@ from pathlib import Path
 
 import torch
 
-from fnotool.checkpoint import Checkpoint, load_checkpoint
+from fnotool.checkpoint import Checkpoint
+from fnotool.config.presets import read_preset
+from fnotool.config.schema import parse
 from fnotool.devices import CPU
 from fnotool.errors import UserError, unknown
+from fnotool.formats import data_files
+from fnotool.formats.picture_folder import FORMATS
+from fnotool.formats.picture_pack import is_pack
+from fnotool.guard import guarded, record_input
 from fnotool.models.difffno import DiffFNO
 from fnotool.models.surrogate import Surrogate
+from fnotool.workflows.config import DataConfig
 from fnotool.workflows.run_folder import RunFolder
+from fnotool.workflows.run_state import open_file, open_run
 
 WEIGHTS = Path(__file__).parents[1] / "weights"
 
@@ -19,18 +27,12 @@ def bundled_names() -> list[str]:
 
 
 def locate(model: str) -> Path:
-    """The file of a bundled model's name, a run folder or a path. `./NAME` is a folder that has a bundled name."""
+    """The file or the run folder that a name stands for. `./NAME` is a folder that has a bundled name."""
     path = Path(model)
     if model in bundled_names():
         if RunFolder(path).files:
             raise UserError(f"'{model}' is both a bundled model and a run folder here; write ./{model} for the run")
         return WEIGHTS / f"{model}.safetensors"
-    if path.is_dir():
-        run = RunFolder(path)
-        run.require_known_version()
-        if saved := [file for file in (run.model, run.checkpoint) if file.exists()]:
-            return saved[0]
-        raise UserError(f"the folder {model} holds no {run.model.name}")
     if path.exists():
         return path
     if path.suffix or path.name != model:
@@ -38,8 +40,36 @@ def locate(model: str) -> Path:
     raise UserError(f"{unknown('model', model, bundled_names())} A run folder or a .safetensors file also serves")
 
 
+def run_of(path: Path) -> RunFolder | None:
+    return RunFolder(path) if path.is_dir() else RunFolder.holding(path)
+
+
+def data_of(run: RunFolder) -> DataConfig:
+    return parse(DataConfig, read_preset(str(run.config)).get("data", {}), run.config)
+
+
+def _record_run(run: RunFolder) -> None:
+    """Whatever a command takes from a run, all of the run and of its data is an input."""
+    record_input(*run.files)
+    try:
+        with guarded():
+            data = data_of(run)
+    except UserError:  # The weights need no config.yaml.
+        return
+    for path in filter(None, (data.path, data.test_path)):
+        files = data_files(path)
+        record_input(*files)
+        if path.is_dir() and all(map(is_pack, files)):
+            record_input(*(file for file in path.rglob("*") if file.suffix.lower() in FORMATS))
+
+
 def open_model(model: str, device: torch.device = CPU) -> Checkpoint:
-    checkpoint = load_checkpoint(locate(model))
+    """A run that has not finished draws a caution."""
+    path = locate(model)
+    if run := run_of(path):
+        run.require_known_version()
+        _record_run(run)
+    checkpoint = open_run(run, model) if run and path.is_dir() else open_file(path, run, model)
     checkpoint.model.to(device)
     return checkpoint
 

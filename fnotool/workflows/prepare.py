@@ -1,9 +1,7 @@
 """From a preset and its overrides to a model and a task, ready to train."""
 
-import hashlib
 import math
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,25 +9,22 @@ import numpy as np
 import torch
 from pydantic import AliasPath, BaseModel, Field
 
-from fnotool.checkpoint import Checkpoint
+from fnotool.checkpoint import Checkpoint, Seen
 from fnotool.config.presets import Tree, flatten, merge, read_preset
 from fnotool.config.schema import parse
-from fnotool.datasets.matching import match
+from fnotool.datasets.digests import of_pictures
 from fnotool.datasets.patches import fingerprint
 from fnotool.errors import UserError
-from fnotool.fields import FieldSet, LazyArray, Problem
-from fnotool.models import Model, build_model, sketch
+from fnotool.fields import FieldSet, LazyArray
+from fnotool.models import Model, sketch
 from fnotool.models.difffno import DiffFNO, DiffFNOConfig
-from fnotool.models.network import NetworkConfig
-from fnotool.models.surrogate import Surrogate
 from fnotool.progress import Note, Report
-from fnotool.tasks.field_scores import score_fields
-from fnotool.tasks.fields import FieldTask, FieldTaskConfig
 from fnotool.tasks.superres import SuperResConfig, SuperResTask
-from fnotool.tasks.task import Task
 from fnotool.workflows import field_data, picture_data
 from fnotool.workflows.auto import choose_settings
 from fnotool.workflows.config import COUNTS, DataConfig, RunConfig
+from fnotool.workflows.prepare_fields import prepare_fields
+from fnotool.workflows.prepared import Prepared, new_model, report_overlap
 from fnotool.workflows.score_pictures import USUAL_SCALES, score_pictures
 
 _USUAL_MINUTES = 5  # What `auto` sizes a model for under a budget in epochs.
@@ -40,22 +35,12 @@ _STAND_IN = FieldSet(
 )
 
 
-@dataclass(frozen=True)
-class Prepared:
-    model: Model
-    task: Task
-    data: str  # A name for the training data.
-    fingerprints: list[bytes]  # One for each training sample.
-    test: Callable[[], list[dict[str, Any]]]  # Scores the model, as it then is, on the test data.
+def resolve(preset: str, overrides: Tree, report: Report, settings: Tree | None = None) -> RunConfig:
+    """Check a preset with its overrides. Where it says `auto: true`, the data supplies what it leaves out.
 
-    @property
-    def data_hash(self) -> str:
-        return hashlib.sha256(b"".join(self.fingerprints)).hexdigest()[:16]
-
-
-def resolve(preset: str, overrides: Tree, report: Report) -> RunConfig:
-    """Check a preset with its overrides. Where it says `auto: true`, the data supplies what it leaves out."""
-    tree = merge(read_preset(preset), overrides)
+    `settings` take the place of the preset's own.
+    """
+    tree = merge(settings or read_preset(preset), overrides)
     source = f"preset {preset}"
     if isinstance(data := tree.get("data"), dict):
         paths = {key: Path(str(data[key])).absolute() for key in ("path", "test_path") if data.get(key)}
@@ -105,7 +90,7 @@ def sketch_model(config: RunConfig, report: Report) -> Model:
     else:
         fields = _STAND_IN
         report(Note(f"Without --data, these figures are for {fields.source}."))
-    return sketch(config.model, field_data.pose(config.task, fields.strided(config.data.stride)))
+    return sketch(config.model, field_data.pose(config.task, fields.strided(config.data.stride), config.data))
 
 
 def prepare(config: RunConfig, init: Checkpoint | None, device: torch.device, report: Report) -> Prepared:
@@ -118,56 +103,15 @@ def prepare(config: RunConfig, init: Checkpoint | None, device: torch.device, re
             + ", ".join(f"model.{key}={theirs.get(key)} and not {ours[key]}" for key in keys)
         )
     if isinstance(config.task, SuperResConfig):
-        return _prepare_pictures(config, config.task, init, device, report)
-    return _prepare_fields(config, config.task, init, device, report)
-
-
-def _new_model(config: RunConfig, problem: Problem | None) -> Model:
-    sketch(config.model, problem)
-    return build_model(config.model, problem, config.train.seed)
-
-
-def _report_overlap(train: Iterable[bytes], test: list[bytes], report: Report) -> None:
-    seen = set(train)
-    if count := sum(fingerprint in seen for fingerprint in test):
-        text = f"{count} of the {len(test)} test samples are also training samples, so the test score flatters"
-        report(Note(text, warning=True))
-
-
-def _prepare_fields(
-    config: RunConfig, task: FieldTaskConfig, init: Checkpoint | None, device: torch.device, report: Report
-) -> Prepared:
-    assert isinstance(config.model, NetworkConfig)
-    if config.data.pde:  # Making the data is slow, so a model that cannot be built is refused first.
-        sketch_model(config, report)
-    density = config.model.substeps if config.data.pde and task.stages else 1
-    dense = field_data.training_fields(config.data, device, report, density)
-    fields = dense.every(density)
-    problem = field_data.pose(task, fields)
-    frames = None if task.stages else problem.start + problem.horizon
-    fingerprints = fields.fingerprints()
-    splits, matched = field_data.split(fingerprints, config.data), match(problem, fields)
-    train = replace(matched, fields=dense.every(task.frame_stride)).open(splits.train, frames)
-    validation = matched.open(splits.validation, problem.start + problem.horizon, field_data.ROOM_FOR_SCORING)
-    model = _new_model(config, problem)
-    assert isinstance(model, Surrogate)
-    model.measure(train, density)
-    if init:
-        assert isinstance(init.model, Surrogate)
-        model.continue_from(init.model)
-    test, fingerprints = None, [fingerprints[row] for row in splits.train]
-    if held_out := field_data.test_fields(config.data, device, report):
-        test = field_data.read_scorable(problem, held_out)
-        model.require_grid(held_out.grid)
-        _report_overlap(fingerprints, held_out.fingerprints(), report)
-    symmetry = config.data.pde.symmetry if task.symmetries and config.data.pde else None
-    return Prepared(
-        model.to(device),
-        FieldTask(model, task, train, validation, symmetry, fine=density > 1),
-        Path(fields.source).name,
-        fingerprints,
-        lambda: [{"data": Path(test.source).name, **score_fields(model, test)}] if test else [],
-    )
+        prepared = _prepare_pictures(config, config.task, init, device, report)
+    else:
+        if config.data.pde:  # Making the data is slow, so a model that cannot be built is refused first.
+            sketch_model(config, report)
+        prepared = prepare_fields(config, config.task, init, device, report)
+    if not (init and init.seen):
+        return prepared
+    digests = torch.cat([prepared.seen.digests, init.seen.digests]).unique()  # The weights keep what they learned.
+    return replace(prepared, seen=replace(prepared.seen, digests=digests))
 
 
 def _prepare_pictures(
@@ -181,8 +125,8 @@ def _prepare_pictures(
     held_out = picture_data.test_pictures(data.test_path) if data.test_path else []
     train, validation = picture_data.split_pictures(data, task, report)
     fingerprints = [picture.fingerprint for picture in train]
-    _report_overlap(fingerprints, [fingerprint(read()) for _, read in held_out], report)
-    model = init.model if init else _new_model(config, None)
+    report_overlap(fingerprints, [fingerprint(read()) for _, read in held_out], report)
+    model = init.model if init else new_model(config, None)
     assert isinstance(model, DiffFNO)
 
     def test() -> list[dict[str, Any]]:
@@ -192,4 +136,6 @@ def _prepare_pictures(
         return [{"data": data.test_path.name, **result} for result in results]
 
     learner = SuperResTask(model.to(device), task, train, validation)
-    return Prepared(model, learner, data.path.name, fingerprints, test)
+    return Prepared(
+        model, learner, data.path.name, fingerprints, test, Seen(torch.from_numpy(of_pictures(fingerprints)))
+    )

@@ -12,9 +12,9 @@ from fnotool.files import require_suffix
 from fnotool.guard import check_output
 from fnotool.models.surrogate import Surrogate
 from fnotool.progress import Note, Progress, Report, silent
-from fnotool.samples import Samples
 from fnotool.tasks.field_scores import Errors, describe_protocol
 from fnotool.tasks.predictor import Predictor
+from fnotool.tasks.validity import Watch
 from fnotool.workflows.field_outputs import PREDICT_OUTPUTS, ROLLOUT_OUTPUTS, Extent, Opener
 
 
@@ -45,28 +45,20 @@ def plan(model: Surrogate, fields: FieldSet, start: int | None = None, steps: in
     return Extent(problem, matched, fields.samples, start, steps or fields.frames - start or problem.horizon)
 
 
-def _cautions(model: Surrogate, batch: Samples, start: int) -> list[str]:
-    return model.out_of_range(batch.frames[:, start - model.problem.history : start], batch.inputs)
-
-
 def run(model: Surrogate, extent: Extent, outputs: Sequence[Path], report: Report = silent) -> dict[str, Any] | None:
     """Write the outputs, which appear only if all goes well. Gives the errors where the truth is known."""
     fields, start, steps, known = extent.match.fields, extent.start, extent.steps, extent.known_steps
     for text in differences(extent.problem, fields):
         report(Note(text, warning=True))
-    if steps > max(known, extent.problem.horizon):
-        text = f"the model is meant for {extent.problem.horizon} steps, and its error may grow quickly past them"
-        report(Note(text, warning=True))
+    watch = Watch(model, steps)
+    watch.check_length(known)
     errors = Errors(extent.samples, known, extent.names, extent.problem.background)
-    predictor, cautioned = Predictor(model, fields.grid, steps), False
+    predictor = Predictor(model, fields.grid, steps)
     with ExitStack() as stack:
         sinks = [stack.enter_context(_openers(model)[path.suffix.lower()](path, extent)) for path in outputs]
         for rows in predictor.batches(extent.samples):
             batch = extent.match.read(range(extent.samples)[rows], start + steps)
-            for text in () if cautioned else _cautions(model, batch, start):
-                report(Note(text, warning=True))
-                cautioned = True
-            for step, frame in enumerate(predictor.finite_frames(batch, start)):
+            for step, frame in enumerate(predictor.checked_frames(batch, start, watch)):
                 if step < known:
                     errors.add(rows, step, frame, batch.frames[:, start + step])
                 for sink in sinks:

@@ -11,10 +11,12 @@ from pathlib import Path
 
 from pydantic import BaseModel, ValidationError
 
+from fnotool.checkpoint import Checkpoint, load_checkpoint
 from fnotool.config.presets import Tree
 from fnotool.config.yaml_text import to_yaml
 from fnotool.errors import UserError, require_version
 from fnotool.files import exclusively, remove_scratch, write_text, writing
+from fnotool.guard import check_output, guarded, is_input
 from fnotool.training.trainer import Record
 
 RUNS = Path("runs")
@@ -23,6 +25,7 @@ FORMAT_VERSION = 1
 
 class _Stamp(BaseModel):
     format_version: int
+    diverged_at: int | None = None  # An update.
 
 
 @dataclass(frozen=True)
@@ -62,17 +65,53 @@ class RunFolder:
         """Those of a run that exist."""
         return [path for path in self._own if path.exists()]
 
+    @property
+    def lock(self) -> Path:
+        return self.path / ".lock"
+
+    @classmethod
+    def holding(cls, file: Path) -> "RunFolder | None":
+        """The run whose model or checkpoint this is, if it is one."""
+        run = cls(file.resolve().parent if file.is_symlink() else file.parent)
+        own = run.path / file.resolve().name in (run.model, run.checkpoint)
+        return run if own and (run.config.exists() or run.stamp.exists()) else None
+
+    def _read_stamp(self) -> _Stamp:
+        if not self.stamp.exists():
+            return _Stamp(format_version=FORMAT_VERSION)
+        try:
+            stamp = _Stamp.model_validate_json(self.stamp.read_bytes())
+        except ValidationError:
+            raise UserError(f"{self.stamp} is damaged, or is not fnotool's") from None
+        require_version(f"the run folder {self.path}", stamp.format_version, FORMAT_VERSION)
+        return stamp
+
     def require_known_version(self) -> None:
-        if self.stamp.exists():
-            try:
-                version = _Stamp.model_validate_json(self.stamp.read_bytes()).format_version
-            except ValidationError:
-                raise UserError(f"{self.stamp} is damaged, or is not fnotool's") from None
-            require_version(f"the run folder {self.path}", version, FORMAT_VERSION)
+        self._read_stamp()
+
+    @property
+    def diverged_at(self) -> int | None:
+        return self._read_stamp().diverged_at
+
+    def mark(self, diverged_at: int | None = None) -> None:
+        stamp = _Stamp(format_version=FORMAT_VERSION, diverged_at=diverged_at)
+        write_text(self.stamp, stamp.model_dump_json(exclude_none=True) + "\n")
+
+    def check_outputs(self, overwrite: bool, resuming: bool) -> None:
+        """A run may be resumed with its own `config.yaml` as the preset, which then stays as it is."""
+        for path in self._own:
+            if not (resuming and path == self.config and is_input(path)):
+                check_output(path, overwrite or resuming)
 
     def begin(self, config: Tree) -> None:
-        write_text(self.stamp, _Stamp(format_version=FORMAT_VERSION).model_dump_json() + "\n")
-        write_text(self.config, to_yaml(config))
+        self.mark()
+        if not is_input(self.config):
+            write_text(self.config, to_yaml(config))
+
+    def load_own_checkpoint(self) -> Checkpoint:
+        """For the run itself, which goes on to replace it."""
+        with guarded():
+            return load_checkpoint(self.checkpoint)
 
     @classmethod
     def new(cls, preset: str) -> "RunFolder":
@@ -95,9 +134,7 @@ class RunFolder:
             raise UserError(f"{self.path} is a file, but a run needs a folder; choose another with -o")
         created = list(takewhile(lambda folder: not folder.exists(), (self.path, *self.path.parents)))
         try:
-            with exclusively(
-                self.path / ".lock", f"another run is writing to {self.path}; choose another folder with -o"
-            ):
+            with exclusively(self.lock, f"another run is writing to {self.path}; choose another folder with -o"):
                 for path in self._own:
                     remove_scratch(path)
                 yield

@@ -8,21 +8,23 @@ from pathlib import Path
 
 import torch
 
-from fnotool.checkpoint import Card, Checkpoint, Run, save_checkpoint
+from fnotool.checkpoint import Baseline, Card, Checkpoint, Run, save_checkpoint
 from fnotool.config.presets import Tree, merge, read_preset
 from fnotool.devices import device_of, peak_memory_mib
-from fnotool.errors import UserError
+from fnotool.errors import UserError, caution
 from fnotool.models import count_parameters
 from fnotool.models.surrogate import Surrogate
 from fnotool.plots.losses import plot_losses
 from fnotool.progress import Note, Progress, Report
+from fnotool.sharing import hold_threads
 from fnotool.training.team import Team
-from fnotool.training.trainer import Record, Trainer
+from fnotool.training.trainer import Diverged, Record, Trainer
 from fnotool.workflows.config import COUNTS, RunConfig
-from fnotool.workflows.prepare import Prepared
+from fnotool.workflows.prepared import Prepared
 from fnotool.workflows.run_folder import RunFolder
 
 _SECONDS_BETWEEN_SAVES = 30
+_NO_GAIN = 0.99  # Of the baseline's error.
 
 Stop = Callable[[], bool]
 """Asked after each update whether to save and stop."""
@@ -47,11 +49,21 @@ class Outcome:
 class Session:
     def __init__(self, folder: RunFolder, config: RunConfig, prepared: Prepared, origin: Origin, team: Team) -> None:
         self.folder, self.config, self.prepared, self.origin, self.team = folder, config, prepared, origin, team
-        self.automatic, device = read_preset(origin.preset).get("auto"), device_of(prepared.model)
+        self.automatic = read_preset(origin.preset).get("auto")
         lr = config.train.lr * (config.train.init_factor if origin.earlier else 1)
         self.trainer = Trainer(prepared.model, prepared.task, config.train.model_copy(update={"lr": lr}), team)
-        hardware = f"CPU, threads: {torch.get_num_threads()}" if device.type == "cpu" else device.type
-        self.hardware = hardware + f", processes: {team.size}" * (team.size > 1)
+
+    @property
+    def hardware(self) -> str:
+        device = device_of(self.prepared.model)
+        name = f"CPU, threads: {torch.get_num_threads()}" if device.type == "cpu" else device.type
+        return name + f", processes: {self.team.size}" * (self.team.size > 1)
+
+    def hold_threads(self, saved: Checkpoint | None, report: Report) -> None:
+        """A budget in epochs resumes exactly, so it keeps the number of threads that it began with."""
+        count = saved.state["threads"] if saved and saved.state else torch.get_num_threads()
+        if self.config.train.epochs and hold_threads(count):
+            report(Note(f"Threads: {count}, as the machine was busy when this run began; --threads overrules that."))
 
     def restore(self, saved: Checkpoint, report: Report) -> None:
         if saved.card.runs[-1].data_hash != self.prepared.data_hash:
@@ -61,7 +73,7 @@ class Session:
         self.trainer.restore(saved.state["trainer"])
         report(Note(f"Resuming {self.folder.path} at {self.trainer.progress:.0%} of its budget."))
 
-    def _card(self, scores: tuple[dict, ...] = ()) -> Card:
+    def _card(self, validation: float | None = None, scores: tuple[dict, ...] = ()) -> Card:
         model, position = self.prepared.model, self.trainer.position
         epochs = position.updates / self.trainer.updates_per_epoch
         run = Run(
@@ -74,8 +86,9 @@ class Session:
             seconds_per_epoch=(position.seconds - position.validating) / epochs if epochs else None,
             peak_memory_mib=peak_memory_mib(device_of(model)),
             hardware=self.hardware,
+            held_out_from=self.prepared.held_out_from,
         )
-        config = self.config.plain()
+        config, baseline = self.config.plain(), self.trainer.baseline
         # A model file gets passed around, so it names its data but not the folders that lead there.
         config["data"] |= {key: Path(path).name for key in ("path", "test_path") if (path := config["data"][key])}
         return Card(
@@ -83,7 +96,8 @@ class Session:
             problem=model.problem if isinstance(model, Surrogate) else None,
             config=config,
             runs=(*self.origin.earlier, run),
-            validation=position.validation,
+            validation=validation,
+            validation_baseline=baseline and Baseline(model=baseline[0], error=baseline[1]),
             scores=scores,
         )
 
@@ -95,7 +109,19 @@ class Session:
         if self.automatic:  # Nor must the size of the model.
             overrides = merge(overrides, {"model": self.config.model.plain()})
         state = {"trainer": self.trainer.state(), "progress": self.trainer.progress, "overrides": overrides}
-        save_checkpoint(self.folder.checkpoint, self.prepared.model.state_dict(), self._card(), state)
+        state["threads"] = torch.get_num_threads() if self.config.train.epochs else None
+        save_checkpoint(
+            self.folder.checkpoint, self.prepared.model.state_dict(), self._card(), state, self.prepared.seen
+        )
+
+    def _score_checkpoint(self) -> None:
+        """Give the weights that a run leaves their own score. Its state stays as it is, so it still resumes exactly."""
+        saved, model = self.folder.load_own_checkpoint(), self.prepared.model
+        model.load_state_dict(saved.model.state_dict())
+        if (error := self.trainer.measure()) is not None and saved.state:
+            saved.state["trainer"]["position"]["unstable"] = error == math.inf
+            card = saved.card.model_copy(update={"validation": error if error < math.inf else None})
+            save_checkpoint(self.folder.checkpoint, model.state_dict(), card, saved.state, saved.seen)
 
     def _updates(self, stop: Stop) -> Iterator[tuple[Record | None, bool]]:
         """Each update's record, and whether to save now. The whole team saves and stops at the same update."""
@@ -132,21 +158,37 @@ class Session:
                     report(Progress("Training", trainer.progress, trainer.status()))
             self._save()
         except UserError as error:
+            if isinstance(error, Diverged):
+                folder.mark(diverged_at=error.update)
+                if folder.checkpoint.exists():
+                    self._score_checkpoint()
             kept = f". {folder.checkpoint} is the last good checkpoint" if folder.checkpoint.exists() else ""
             raise UserError(f"{error}{kept}") from None
-        plot_losses(folder.plot, [vars(record) for record in folder.records()])
+        plot_losses(folder.plot, [vars(record) for record in folder.records()], trainer.baseline)
         if trainer.progress < 1:
+            self._score_checkpoint()
             return Outcome(folder, self._card(), finished=False)
         trainer.finish()
-        scores = self.prepared.test()
-        if not all(math.isfinite(score.get("rel_l2") or 0) for score in scores):
-            report(
-                Note(
-                    "the model's test rollouts become NaN or infinite, so it has no score; train it longer",
-                    warning=True,
-                )
-            )
-            scores = []
-        card = self._card(tuple(scores))
-        save_checkpoint(folder.model, model.state_dict(), card)
+        card = self._card(trainer.position.validation, self._test())
+        save_checkpoint(folder.model, model.state_dict(), card, seen=self.prepared.seen)
+        self._judge(card)
         return Outcome(folder, card, finished=True)
+
+    def _test(self) -> tuple[dict, ...]:
+        scores = tuple(self.prepared.test())
+        if all(math.isfinite(score.get("rel_l2") or 0) for score in scores):
+            return scores
+        caution("the model's test rollouts become NaN or infinite, so it has no score; train it longer")
+        return ()
+
+    def _judge(self, card: Card) -> None:
+        if self.trainer.position.unstable:
+            kept = "so it has no score" if card.validation is None else "so earlier ones were kept"
+            caution(f"the run's last weights give NaN or infinity on the validation data, {kept}")
+        pairs = [
+            (score.get("rel_l2"), score["baseline"].get("rel_l2"), score["baseline"]["model"]) for score in card.scores
+        ]
+        if baseline := card.validation_baseline:
+            pairs.append((card.validation, baseline.error, baseline.model))
+        for name in {name for ours, theirs, name in pairs if ours and theirs is not None and ours > _NO_GAIN * theirs}:
+            caution(f"the model does not beat its baseline, {name}; train it longer, or with another train.lr")

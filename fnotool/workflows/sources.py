@@ -4,27 +4,47 @@ from pathlib import Path
 
 import torch
 
-from fnotool.checkpoint import Card
-from fnotool.config.presets import read_preset
+from fnotool.checkpoint import Card, Checkpoint, Seen
 from fnotool.config.schema import parse
+from fnotool.datasets.digests import Digests, fingerprints
+from fnotool.datasets.fitness import admit
+from fnotool.datasets.matching import match
 from fnotool.errors import UserError
 from fnotool.fields import FieldSet
 from fnotool.formats import Hints, read_fields
 from fnotool.progress import Note, Report
 from fnotool.workflows import field_data
 from fnotool.workflows.config import DataConfig
-from fnotool.workflows.locate import locate
-from fnotool.workflows.run_folder import RunFolder
+from fnotool.workflows.locate import data_of, locate, run_of
+from fnotool.workflows.prepared import hash_of
+
+_SAMPLES_OF_A_MEAN = 200
 
 
 def data_settings(name: str, card: Card) -> DataConfig:
     """A model's header names its data without the folders, so paths come from the run that holds it, if any."""
-    file = locate(name)
-    run = RunFolder(file.parent)
-    if file in (run.model, run.checkpoint) and run.config.exists():
-        run.require_known_version()
-        return parse(DataConfig, read_preset(str(run.config)).get("data", {}), run.config)
-    return parse(DataConfig, card.config["data"] | {"path": None, "test_path": None}, file)
+    if (run := run_of(locate(name))) and run.config.exists():
+        return data_of(run).model_copy(update={"split_version": card.config["data"]["split_version"]})
+    return parse(DataConfig, card.config["data"] | {"path": None, "test_path": None}, name)
+
+
+def training_record(name: str, checkpoint: Checkpoint, device: torch.device, report: Report) -> Seen:
+    """What a surrogate's file holds of its training data. One of format version 1 has its run's data read again."""
+    card = checkpoint.card
+    if checkpoint.seen or not card.problem:
+        return checkpoint.seen or Seen()
+    data = data_settings(name, card)
+    if data.pde and card.problem.steady:  # The first samples are enough for their mean.
+        data = data.model_copy(update={"samples": min(data.samples or 1, _SAMPLES_OF_A_MEAN), "validation": 0})
+    elif not (data.path and data.path.exists()):
+        return Seen()
+    fields = field_data.training_fields(data, device, report)
+    digests = Digests(fields)
+    prints = fingerprints(fields, data.split_version, digests)
+    rows = field_data.split(prints, data).train
+    if data.path and hash_of(prints[row] for row in rows) != card.runs[-1].data_hash:
+        return Seen()
+    return field_data.seen_in(match(card.problem, fields).stored(rows), digests, rows, range(fields.frames))
 
 
 def no_data(name: str) -> UserError:
@@ -36,7 +56,7 @@ def validation_instead(name: str) -> Note:
 
 
 def read_for(card: Card, path: Path, axes: str | None) -> FieldSet:
-    return read_fields(path, hints=Hints(axes, dimensions=len(card.problem.grid) if card.problem else None))
+    return admit(read_fields(path, hints=Hints(axes, dimensions=len(card.problem.grid) if card.problem else None)))
 
 
 def find_fields(
@@ -60,9 +80,12 @@ def find_fields(
     found = field_data.test_fields(data, device, report)
     if not found and data.path:
         fields = field_data.training_fields(data, device, report)
-        if rows := field_data.split(fields.fingerprints(), data).validation:
-            report(validation_instead(name))
+        if (cut := card.runs[-1].held_out_from) and card.problem:
+            found = field_data.end_of(fields, card.problem, cut)
+        elif rows := field_data.split(fingerprints(fields, data.split_version), data).validation:
             found = fields.select(rows)
+        if found:
+            report(validation_instead(name))
     if not found:
         raise no_data(name)
     return found.select(range(found.samples)[:samples])

@@ -1,7 +1,7 @@
 """`fnotool train`: find the run's folder, settings and starting point, and train."""
 
 import zlib
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field
 from importlib import import_module
 from pathlib import Path
@@ -11,13 +11,16 @@ import torch
 
 from fnotool.checkpoint import Card, Checkpoint, load_checkpoint
 from fnotool.config.presets import Tree, flatten, merge
+from fnotool.config.schema import parse
 from fnotool.devices import CPU
 from fnotool.errors import UserError, needs_extra
+from fnotool.guard import record_input
 from fnotool.progress import Note, Report, silent
 from fnotool.training.team import Team, join_team
 from fnotool.workflows.config import RunConfig
-from fnotool.workflows.locate import open_model
-from fnotool.workflows.prepare import Prepared, prepare, resolve
+from fnotool.workflows.locate import locate, open_model
+from fnotool.workflows.prepare import prepare, resolve
+from fnotool.workflows.prepared import Prepared
 from fnotool.workflows.run_folder import RunFolder
 from fnotool.workflows.session import Origin, Outcome, Session, Stop
 
@@ -52,17 +55,23 @@ def train(request: Request, report: Report = silent, stop: Stop = lambda: False)
         overrides = merge(saved.state["overrides"], request.overrides) if saved and saved.state else request.overrides
         config = resolve(request.preset, overrides, report)
         if saved:
-            _require_same_settings(saved.card, config, folder)
+            config = _resumed_settings(saved.card, config, request.preset, overrides, folder)
+        if saved and request.init:  # It is not read again, but it stays an input.
+            with suppress(UserError):
+                record_input(RunFolder(path).model if (path := locate(request.init)).is_dir() else path)
         start = saved or (open_model(request.init) if request.init else None)
         if start and not config.about.credits:  # The weights keep what they learned from the earlier data.
             about = config.about.model_copy(update={"credits": start.card.config["about"]["credits"]})
             config = config.model_copy(update={"about": about})
+        if team.leads:
+            folder.check_outputs(request.overwrite, resuming=request.resume and (bool(saved) or folder.stamp.exists()))
         prepared = prepare(config, start, request.device, report)
         _require_same_job(team, config, prepared)
         earlier = start.card.runs[: -1 if saved else None] if start else ()
         session = Session(folder, config, prepared, Origin(request.preset, overrides, earlier), team)
         if saved:
             session.restore(saved, report)
+        session.hold_threads(saved, report)
         if not team.leads:
             session.follow(stop)
             return None
@@ -93,8 +102,12 @@ def _shared_state(folder: RunFolder, request: Request, team: Team, report: Repor
 def _saved_state(folder: RunFolder, request: Request, report: Report) -> Checkpoint | None:
     folder.require_known_version()
     if request.resume and folder.checkpoint.exists():
-        return load_checkpoint(folder.checkpoint)
-    if request.resume and not folder.model.exists():
+        return folder.load_own_checkpoint()
+    if folder.files and not (folder.stamp.exists() or folder.model.exists() or folder.checkpoint.exists()):
+        if not request.overwrite:
+            names = ", ".join(path.name for path in folder.files)
+            raise UserError(f"{folder.path} holds no run, and a run would replace its {names}; choose another -o")
+    elif request.resume and not folder.model.exists():
         report(Note(f"{folder.path} has no checkpoint yet, so training starts from the beginning."))
     elif folder.files and not request.overwrite:
         resume = "--resume to continue it, " if folder.checkpoint.exists() else ""
@@ -102,15 +115,20 @@ def _saved_state(folder: RunFolder, request: Request, report: Report) -> Checkpo
     return None
 
 
-def _require_same_settings(saved: Card, config: RunConfig, folder: RunFolder) -> None:
-    before, now = flatten(saved.config), flatten(config.plain())
-    changes = [
-        f"{key}={before[key]}, not {now[key]}"
-        for key in before.keys() & now.keys()
-        if before[key] != now[key] and not key.startswith(_MAY_CHANGE_ON_RESUME)
-    ]
-    if changes:
+def _changes(before: RunConfig, config: RunConfig) -> list[str]:
+    old, new = flatten(before.plain()), flatten(config.plain())
+    keys = sorted(key for key in old | new if old.get(key) != new.get(key))
+    return [f"{key}={old.get(key)}, not {new.get(key)}" for key in keys if not key.startswith(_MAY_CHANGE_ON_RESUME)]
+
+
+def _resumed_settings(card: Card, config: RunConfig, preset: str, overrides: Tree, folder: RunFolder) -> RunConfig:
+    """A run that an earlier release began keeps its settings, whatever has become of its preset since."""
+    before = parse(RunConfig, card.config, folder.checkpoint)
+    if _changes(before, config) and before.data.split_version == 1 and card.runs[-1].preset == Path(preset).stem:
+        config = resolve(preset, overrides, silent, settings=card.config)
+    if changes := _changes(before, config):
         raise UserError(
-            f"cannot resume {folder.path} with other settings: it has {'; '.join(sorted(changes))}. "
+            f"cannot resume {folder.path} with other settings: it has {'; '.join(changes)}. "
             f"To train on from its weights in a new run, use --init {folder.path}"
         )
+    return config

@@ -8,7 +8,7 @@ import pytest
 import torch
 from scipy.io import savemat
 
-from fnotool.datasets.matching import find_periodic
+from fnotool.datasets.periodicity import find_periodic
 from fnotool.errors import UserError
 from fnotool.formats import Hints, read_fields
 from fnotool.formats.well import Layout, write_well

@@ -6,12 +6,12 @@ import torch
 from torch.testing import assert_close
 
 from fnotool.errors import UserError
-from fnotool.fields import Problem
 from fnotool.models import MODELS
 from fnotool.models.baselines.cno import FilteredActivation
 from fnotool.models.baselines.ffno import FactorisedKernel
 from fnotool.models.baselines.ono import Orthonormalise
 from fnotool.models.surrogate import Surrogate
+from fnotool.problem import Problem
 from fnotool.samples import Samples
 from fnotool.tasks import fields
 from fnotool.tasks.task import Step

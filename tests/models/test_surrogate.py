@@ -4,10 +4,10 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from fnotool.fields import Problem
 from fnotool.layers.spectral_kernels import DynamicKernel
 from fnotool.models.fno import FNOConfig
 from fnotool.models.surrogate import Surrogate
+from fnotool.problem import Problem
 from fnotool.samples import Samples
 from fnotool.spectral import resize
 

@@ -6,10 +6,10 @@ import torch
 from torch import nn
 from torch.testing import assert_close
 
-from fnotool.fields import Problem
 from fnotool.metrics import relative_l2
 from fnotool.models.fno import FNOConfig
 from fnotool.models.surrogate import Surrogate
+from fnotool.problem import Problem
 from fnotool.progress import silent
 from fnotool.samples import Samples
 from fnotool.tasks import fields
@@ -35,6 +35,9 @@ class Bowl:
 
     def validate(self):
         return abs(self.model.weight.item() - 0.5)
+
+    def baseline(self):
+        return None
 
     def finish(self, updates, seed):
         pass

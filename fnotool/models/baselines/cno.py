@@ -8,9 +8,9 @@ from pydantic import Field, NonNegativeInt
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from fnotool.fields import Problem
 from fnotool.layers.encoders import Residual, conv3x3
 from fnotool.models.network import Network, NetworkConfig
+from fnotool.problem import Problem
 from fnotool.resample import resample, whole
 
 _LIFTED = 64

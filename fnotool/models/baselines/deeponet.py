@@ -8,9 +8,9 @@ import torch
 from pydantic import PositiveInt
 from torch import Tensor, nn
 
-from fnotool.fields import Problem
 from fnotool.layers.positions import point_coordinates
 from fnotool.models.network import Network, NetworkConfig
+from fnotool.problem import Problem
 
 
 class DeepONetConfig(NetworkConfig):

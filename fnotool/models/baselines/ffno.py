@@ -6,11 +6,11 @@ from pydantic import PositiveInt
 from torch import Tensor, nn
 from torch.nn.utils.parametrizations import weight_norm
 
-from fnotool.fields import Problem
 from fnotool.layers.padding import Padding, WallPadding, fit
 from fnotool.layers.pointwise import Pointwise
 from fnotool.layers.spectral_kernels import StaticKernel
 from fnotool.models.network import Network, NetworkConfig
+from fnotool.problem import Problem
 
 _HEAD = 128
 

@@ -7,12 +7,12 @@ from pydantic import PositiveInt
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from fnotool.fields import Problem
 from fnotool.layers.galerkin import GalerkinAttention
 from fnotool.layers.pointwise import Pointwise, perceptron
 from fnotool.layers.positions import point_coordinates
 from fnotool.layers.spectral_kernels import StaticKernel
 from fnotool.models.network import Network, NetworkConfig
+from fnotool.problem import Problem
 
 
 class GalerkinTransformerConfig(NetworkConfig):

@@ -15,8 +15,8 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from fnotool.config.schema import Count
-from fnotool.fields import Problem
 from fnotool.models.network import Network, NetworkConfig, Stage
+from fnotool.problem import Problem
 
 
 class GNOConfig(NetworkConfig):

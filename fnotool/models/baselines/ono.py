@@ -12,10 +12,11 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from fnotool.config.schema import Count
-from fnotool.fields import Problem
+from fnotool.devices import full_precision, widen
 from fnotool.layers.galerkin import GalerkinAttention
 from fnotool.layers.pointwise import perceptron
 from fnotool.models.network import Network, NetworkConfig
+from fnotool.problem import Problem
 
 _MOMENTUM, _JITTER = 0.9, 1e-4
 
@@ -43,6 +44,10 @@ class Orthonormalise(nn.Module):
         self.register_buffer("covariance", torch.eye(features))
 
     def forward(self, psi: Tensor) -> Tensor:
+        with full_precision(psi):  # A rounded covariance may have no Cholesky factor.
+            return self._whitened(widen(psi))
+
+    def _whitened(self, psi: Tensor) -> Tensor:
         covariance = self.covariance
         if self.training:
             rows = psi.flatten(0, 1)

@@ -8,8 +8,8 @@ from pydantic import Field, PositiveInt
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from fnotool.fields import Problem
 from fnotool.models.network import Network, NetworkConfig
+from fnotool.problem import Problem
 
 
 class UNetConfig(NetworkConfig):
