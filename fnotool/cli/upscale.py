@@ -51,14 +51,15 @@ def upscale(
     from fnotool.models.super_resolve import Method
     from fnotool.workflows.locate import as_upscaler, open_model
     from fnotool.workflows.upscale import Target
-    from fnotool.workflows.upscale_files import plan, upscale_file
+    from fnotool.workflows.upscale_files import upscale_file
+    from fnotool.workflows.upscale_plan import plan
 
     target = Target(scale, width, height)
     method = Method(options.sampling(steps, uniform, tolerance, seed), None if tile == "auto" else int(tile))
-    jobs = plan(inputs, output, target.tag, file_format, recursive, compare)
-    upscaler = as_upscaler(open_model(model, where).model, model)
     failures = []
     with reporting() as report:
+        jobs = plan(inputs, output, target.tag, file_format, recursive, compare, report)
+        upscaler = as_upscaler(open_model(model, where).model, model)
 
         def show(index: int, fraction: float) -> None:
             report(Progress("Upscaling", (index + fraction) / len(jobs), jobs[index].source.name))

@@ -1,87 +1,20 @@
-"""`fnotool upscale`: which files to read and write, and the batch."""
+"""`fnotool upscale`: from one file to another."""
 
-import re
-from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
-from fnotool.errors import UsageError, UserError, unknown
+from fnotool.errors import UserError
 from fnotool.formats.picture import Picture, check_fits, eight_bit, peek, read_picture, to_pillow, write_picture
-from fnotool.formats.picture_folder import FORMATS, find_pictures, require_heic
-from fnotool.guard import check_output, record_input
+from fnotool.formats.picture_folder import FORMATS, require_heic
+from fnotool.guard import check_output
 from fnotool.models.difffno import DiffFNO
 from fnotool.models.super_resolve import Method
 from fnotool.plots.zoom import plot_zoom
 from fnotool.resample import Size
 from fnotool.workflows.upscale import Target, upscale_picture
-
-_OUTPUT_STEM = re.compile(r"(.+?)(_[a-z]{3,4})?_(x[\d.]+|\d+x\d+|[wh]\d+)(_\d+)?(_compare)?")
-
-
-@dataclass(frozen=True)
-class Job:
-    source: Path
-    output: Path
-    compare: bool = False
-
-    @property
-    def outputs(self) -> list[Path]:
-        return [self.output, *([self.output.with_name(f"{self.output.stem}_compare.png")] if self.compare else [])]
-
-
-def _originals(folder: Path, output: Path | None, recursive: bool) -> list[Path]:
-    """The pictures in a folder, less the results of earlier runs."""
-    pictures = find_pictures(folder, recursive)
-    stems = {(path.parent, path.stem) for path in pictures}
-    inner = output and output.resolve() != folder.resolve() and output.resolve().is_relative_to(folder.resolve())
-
-    def is_result(path: Path) -> bool:
-        if inner and output and path.resolve().is_relative_to(output.resolve()):
-            return True
-        found = _OUTPUT_STEM.fullmatch(path.stem)
-        return bool(found and {(path.parent, found[1]), (path.parent, found[1] + (found[2] or ""))} & stems)
-
-    return [path for path in pictures if not is_result(path)]
-
-
-def plan(
-    inputs: Sequence[Path], output: Path | None, tag: str, file_format: str | None, recursive: bool, compare: bool
-) -> list[Job]:
-    """Pair each picture with an output of its own."""
-    suffix = file_format and f".{file_format.lower().lstrip('.')}"
-    if suffix and suffix not in FORMATS:
-        raise UsageError(unknown("format", file_format, (known[1:] for known in FORMATS)))
-    folders: dict[Path, Path] = {}  # Where each picture's output goes.
-    for given in inputs:
-        for path in _originals(given, output, recursive) if given.is_dir() else find_pictures(given):
-            below = path.parent.relative_to(given) if given.is_dir() else Path()
-            folders[path] = output / below if output else path.parent
-    record_input(*folders)
-    if output and len(inputs) == 1 and inputs[0].is_file() and output.suffix and not output.is_dir():
-        if output.suffix.lower() not in FORMATS:
-            raise UsageError(unknown("picture suffix", output.suffix, FORMATS))
-        if suffix and FORMATS[suffix] != FORMATS[output.suffix.lower()]:
-            raise UsageError(f"--format {file_format} contradicts the name {output}")
-        return [Job(inputs[0], output, compare)]
-    if output and (output.is_file() or (output.suffix.lower() in FORMATS and not output.exists())):
-        raise UsageError(f"for a folder or several pictures -o is a folder, not the file {output}")
-
-    def named(path: Path, middle: str = "", end: str = "") -> Path:
-        own = path.suffix if path.suffix.lower() in FORMATS else ".png"
-        return folders[path] / f"{path.stem}{middle}_{tag}{end}{suffix or own}"
-
-    def key_of(name: Path) -> str:
-        """Without case, as on some file systems; and without the suffix, which a comparison does not keep."""
-        return str(name.with_suffix("") if compare else name).lower()
-
-    wanted, taken, jobs = Counter(key_of(named(path)) for path in folders), Counter[str](), []
-    for path in folders:
-        middle = f"_{path.suffix[1:].lower()}" if wanted[key_of(named(path))] > 1 else ""
-        taken[key := key_of(named(path, middle))] += 1
-        jobs.append(Job(path, named(path, middle, f"_{taken[key]}" if taken[key] > 1 else ""), compare))
-    return jobs
+from fnotool.workflows.upscale_plan import Job
 
 
 def _draw_comparison(path: Path, small: Picture, large: Picture, target: Target) -> None:

@@ -1,6 +1,7 @@
 import errno
 import json
 import os
+import re
 import sys
 from pathlib import Path
 
@@ -141,6 +142,28 @@ def test_one_bad_file_does_not_stop_a_batch_and_a_second_run_repeats_nothing(cli
     for _ in range(2):
         cli("upscale in --scale 3 -r -o in/large --overwrite")
     assert names("in/large") == ["a_x3.jpg", "a_x3.png", "b[red]_x3.png", "sub/c_x3.png", "图_x3.png"]
+
+
+def test_each_picture_in_a_folder_is_done_or_named_as_skipped(cli, small):
+    Path("pics/sub").mkdir(parents=True)
+    done = ["a", "a_x40", "b", "b_h7_compare", "b_w1"]
+    for name in [*done, ".hidden", "sub/c"]:
+        small.save(f"pics/{name}.png")
+    Path("pics/d.jxl").touch()
+    said = cli("upscale pics --scale 2 -o big").err
+    assert names("big") == sorted(f"{name}_x2.png" for name in done)
+    assert re.findall(r"Skipped pics.(.*?):", said) == [".hidden.png", "d.jxl", "sub"]
+
+
+@pytest.mark.parametrize("flag", ["--scale 1.23456789", "--width 50", "--height 50", "--size 50x31"])
+def test_a_second_run_names_the_first_one_s_results_and_leaves_them(cli, small, flag):
+    exif = Image.Exif()
+    exif[ExifTags.Base.Orientation] = 6
+    small.save("in.jpg", exif=exif)
+    cli(f"upscale . {flag} --compare")
+    first = names()
+    said = cli(f"upscale . {flag} --compare --overwrite").err
+    assert names() == first and said.count("the result of an earlier run") == len(first) - 2 == 4
 
 
 def as_shown(path):
