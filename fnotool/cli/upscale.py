@@ -14,14 +14,21 @@ from fnotool.progress import Progress
 
 def upscale(
     context: typer.Context,
-    inputs: Annotated[list[Path], typer.Argument(metavar="IMAGE_OR_FOLDER...", help="Pictures, or folders of them.")],
+    inputs: Annotated[
+        list[Path],
+        typer.Argument(metavar="FILE_OR_FOLDER...", help="Pictures, folders of them, or videos; - is standard input."),
+    ],
     scale: Annotated[float | None, typer.Option(help="Multiply each side by this; any number above 0.")] = None,
     size: Annotated[str | None, typer.Option(metavar="WxH", help="The exact size of the output.")] = None,
     width: Annotated[int | None, typer.Option(help="The output's width; the height follows.")] = None,
     height: Annotated[int | None, typer.Option(help="The output's height; the width follows.")] = None,
     output: Annotated[
         Path | None,
-        typer.Option("-o", "--output", help="A file for one picture, else a folder. Default: beside the input."),
+        typer.Option(
+            "-o",
+            "--output",
+            help="A file, a folder, or - for standard output. Default: beside the input.",
+        ),
     ] = None,
     model: Annotated[str, typer.Option("--model", metavar="MODEL", help="The image model.")] = "upscaler",
     steps: options.Steps = None,
@@ -30,7 +37,12 @@ def upscale(
     seed: options.Seed = 0,
     tile: Annotated[str, typer.Option(metavar="auto|N", help="The side of a tile, in input pixels.")] = "auto",
     file_format: Annotated[
-        str | None, typer.Option("--format", help="png, jpg, webp, tiff, bmp, gif, avif or heic.")
+        str | None,
+        typer.Option("--format", help="png, jpg, webp, tiff, bmp, gif, avif, heic; mp4, mov, mkv or webm."),
+    ] = None,
+    quality: Annotated[
+        int | None,
+        typer.Option(min=1, max=100, help="For JPEG, WebP, AVIF, HEIC and video. Without it, lossless input stays so."),
     ] = None,
     compare: Annotated[bool, typer.Option("--compare", help="Also draw a detail beside bicubic's.")] = False,
     recursive: Annotated[bool, typer.Option("-r", "--recursive", help="Look in subfolders too.")] = False,
@@ -39,7 +51,7 @@ def upscale(
     device: options.Device = None,
     threads: options.Threads = None,
 ) -> None:
-    """Enlarge pictures by any factor."""
+    """Enlarge pictures and videos by any factor."""
     if sum(value is not None for value in (scale, size, width, height)) != 1:
         raise UsageError("give one of --scale, --size, --width and --height, as in --scale 3.2")
     if tile != "auto" and not (tile.isdecimal() and len(tile) < 10):
@@ -51,28 +63,31 @@ def upscale(
     from fnotool.models.super_resolve import Method
     from fnotool.workflows.locate import as_upscaler, open_model
     from fnotool.workflows.upscale import Target
-    from fnotool.workflows.upscale_files import upscale_file
-    from fnotool.workflows.upscale_plan import plan
+    from fnotool.workflows.upscale_files import FileUpscaler, check_jobs
+    from fnotool.workflows.upscale_plan import PIPE, plan
 
     target = Target(scale, width, height)
     method = Method(options.sampling(steps, uniform, tolerance, seed), None if tile == "auto" else int(tile))
     failures = []
     with reporting() as report:
         jobs = plan(inputs, output, target.tag, file_format, recursive, compare, report)
-        upscaler = as_upscaler(open_model(model, where).model, model)
+        check_jobs(jobs, quality)
+        network = as_upscaler(open_model(model, where).model, model)
+        upscaler = FileUpscaler(network, target, method, quality, overwrite, report)
 
         def show(index: int, fraction: float) -> None:
             report(Progress("Upscaling", (index + fraction) / len(jobs), jobs[index].source.name))
 
         for index, job in enumerate(jobs):
-            if skip_existing and job.output.exists():
+            if skip_existing and job.output != PIPE and job.output.exists():
                 note(f"Skipped {job.source}: {job.output} exists")
                 continue
             try:
-                rows, columns = upscale_file(upscaler, job, target, method, overwrite, partial(show, index))
-                say(f"Wrote {job.output} ({columns}x{rows})" + "".join(f" and {path}" for path in job.outputs[1:]))
+                rows, columns = upscaler.run(job, partial(show, index))
+                if job.output != PIPE:
+                    say(f"Wrote {job.output} ({columns}x{rows})" + "".join(f" and {path}" for path in job.outputs[1:]))
             except UserError as error:
                 failures.append(str(error))
     if failures:
-        summary = [f"{len(failures)} of {len(jobs)} pictures failed:"] if len(jobs) > 1 else []
+        summary = [f"{len(failures)} of {len(jobs)} files failed:"] if len(jobs) > 1 else []
         raise UserError("\n  ".join(summary + failures))

@@ -1,15 +1,14 @@
 """Finding pictures, and reading them as plain RGB for training and scoring."""
 
-import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image
 
-from fnotool.errors import UserError, needs_extra
+from fnotool.errors import UserError
 from fnotool.files import require_path
+from fnotool.formats.picture import Picture, eight_bit, has_alpha, to_pillow
+from fnotool.formats.picture_reader import read_picture
 
 FORMATS = {
     ".png": "PNG",
@@ -46,36 +45,15 @@ def find_pictures(path: Path, recursive: bool = True) -> list[Path]:
     return found
 
 
-def require_heic(path: Path) -> None:
-    """Teach Pillow the format, if the suffix of `path` calls for it."""
-    if FORMATS.get(path.suffix.lower()) == "HEIF":
-        with needs_extra("heic", f"{path} is a HEIC picture"):
-            from pillow_heif import register_heif_opener
-        register_heif_opener(thumbnails=False, depth_images=False, aux_images=False)
-
-
-@contextmanager
-def open_picture(path: Path) -> Iterator[Image.Image]:
-    """Pillow decodes lazily, so a fault anywhere in the block is reported as the file's."""
-    require_heic(path)
-    formats = {*FORMATS.values()} - {"HEIF"} | {FORMATS.get(path.suffix.lower(), "PNG")}
-    try:
-        with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):
-            image = Image.open(path, formats=sorted(formats))
-        with image:
-            yield image
-    except Image.DecompressionBombError as error:
-        raise UserError(f"{path} is too large: {error}") from None
-    except (OSError, SyntaxError, ValueError, EOFError) as error:
-        raise UserError(f"{path} is damaged or is not a picture ({error})") from None
-
-
 def read_rgb(path: Path) -> Image.Image:
-    """The first frame, upright and in 8-bit RGB. Colour profiles are ignored, as the benchmarks do."""
-    with open_picture(path) as stored:
-        image = ImageOps.exif_transpose(stored)
-        if image.mode.startswith("I;16"):  # Pillow's own conversion would clip, not scale.
-            image = Image.fromarray((np.asarray(image) / 257).round().astype(np.uint8))
-        if image.has_transparency_data:
-            image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-        return image.convert("RGB")
+    """The first frame, upright, on white and in 8-bit RGB. Colour profiles are ignored, as the benchmarks do."""
+    try:
+        frame = read_picture(path, path.read_bytes(), plain=True).frames[0]
+    except OSError as error:
+        raise UserError(f"cannot read {path}: {error.strerror}") from None
+    # Runs know their pictures by a hash of these values: of 16 bits, grey is rounded and the rest are cut.
+    frame = (frame >> 8).astype(np.uint8) if frame.dtype == np.uint16 and frame.shape[2] > 1 else eight_bit(frame)
+    image = to_pillow(Picture([frame]))
+    if has_alpha(frame):
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+    return image.convert("RGB")

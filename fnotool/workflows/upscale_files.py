@@ -1,26 +1,32 @@
-"""`fnotool upscale`: from one file to another."""
+"""`fnotool upscale`: from one file or pipe to another."""
 
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
-from fnotool.errors import UserError
-from fnotool.formats.picture import Picture, check_fits, eight_bit, peek, read_picture, to_pillow, write_picture
-from fnotool.formats.picture_folder import FORMATS, require_heic
+from fnotool.errors import UsageError, UserError, needs_extra
+from fnotool.files import atomic
+from fnotool.formats.picture import Picture, eight_bit, to_pillow
+from fnotool.formats.picture_folder import FORMATS
+from fnotool.formats.picture_reader import peek, read_picture, require_heic
+from fnotool.formats.picture_writer import QUALITY, check_fits, encode_picture, left_out, without_tags
 from fnotool.guard import check_output
 from fnotool.models.difffno import DiffFNO
 from fnotool.models.super_resolve import Method
 from fnotool.plots.zoom import plot_zoom
+from fnotool.progress import Note, Report
 from fnotool.resample import Size
 from fnotool.workflows.upscale import Target, upscale_picture
-from fnotool.workflows.upscale_plan import Job
+from fnotool.workflows.upscale_plan import PIPE, Job, is_video
 
 
 def _draw_comparison(path: Path, small: Picture, large: Picture, target: Target) -> None:
     bicubic = upscale_picture(None, replace(small, frames=small.frames[:1]), target, Method())
-    shown = (to_pillow(replace(picture, frames=[eight_bit(picture.frames[0])])) for picture in (bicubic, large))
-    plot_zoom(path, dict(zip(("Bicubic", "fnotool"), shown)))
+    shown = (without_tags(replace(picture, frames=[eight_bit(picture.frames[0])])) for picture in (bicubic, large))
+    plot_zoom(path, dict(zip(("Bicubic", "fnotool"), map(to_pillow, shown))))
 
 
 @contextmanager
@@ -31,28 +37,77 @@ def _naming(job: Job) -> Iterator[None]:
         raise UserError(f"{job.source} -> {job.output}: {error}") from None
 
 
-def upscale_file(
-    model: DiffFNO,
-    job: Job,
-    target: Target,
-    method: Method,
-    overwrite: bool,
-    on_progress: Callable[[float], None],
-) -> Size:
-    """Do one job, and give the size written."""
-    for output in job.outputs:
-        check_output(output, overwrite)
-    require_heic(job.output)
-    file_format = FORMATS[job.output.suffix.lower()]
-    shapes = peek(job.source)
-    with _naming(job):  # Before decoding. EXIF may turn the picture, so it is taken the way that gives less.
-        target.sizes(sorted(shape, reverse=bool(target.height)) for shape in shapes)
-    picture = read_picture(job.source)
-    with _naming(job):
-        sizes = target.sizes(frame.shape for frame in picture.frames)
-        check_fits(picture, max(max(size) for size in sizes), file_format)
-        large = upscale_picture(model, picture, target, method, on_progress)
-        write_picture(job.output, large, file_format)
-        if job.compare:
-            _draw_comparison(job.outputs[1], picture, large, target)
-    return sizes[0]
+def _read(source: Path) -> tuple[str, bytes]:
+    """What to call it, and what it holds."""
+    if source == PIPE:
+        return "standard input", sys.stdin.buffer.read()
+    return str(source), source.read_bytes()
+
+
+def _write(output: Path, data: bytes) -> None:
+    if output == PIPE:
+        sys.stdout.buffer.write(data)
+        sys.stdout.buffer.flush()
+    else:
+        with atomic(output) as scratch:
+            scratch.write_bytes(data)
+
+
+def check_jobs(jobs: list[Job], quality: int | None) -> None:
+    """Refuse what could only be a slip."""
+    if quality and not any(is_video(job.source) or FORMATS[job.suffix] in QUALITY for job in jobs):
+        raise UsageError(f"--quality is for JPEG, WebP, AVIF, HEIC and video, and {jobs[0].suffix} has none")
+    if jobs[0].source == PIPE and sys.stdin.isatty():
+        raise UsageError("standard input is a terminal; pipe a picture in, or name a file")
+    if jobs[0].output == PIPE and sys.stdout.isatty():
+        raise UsageError("standard output is a terminal; pipe the picture on, or name a file with -o")
+
+
+@dataclass(frozen=True)
+class FileUpscaler:
+    """What the jobs of one command share."""
+
+    model: DiffFNO
+    target: Target
+    method: Method
+    quality: int | None
+    overwrite: bool
+    report: Report
+
+    def run(self, job: Job, on_progress: Callable[[float], None]) -> Size:
+        """Do one job, and give the size written."""
+        for output in job.outputs if job.output != PIPE else ():
+            check_output(output, self.overwrite)
+        return self._video(job, on_progress) if is_video(job.source) else self._picture(job, on_progress)
+
+    def _warn(self, job: Job, text: str) -> None:
+        self.report(Note(f"{job.source}: {text}", warning=True))
+
+    def _video(self, job: Job, on_progress: Callable[[float], None]) -> Size:
+        with needs_extra("video", f"{job.source} is a video"):
+            from fnotool.workflows.upscale_video import upscale_video
+        with _naming(job):
+            warn = partial(self._warn, job)
+            return upscale_video(self.model, job, self.target, self.method, self.quality, warn, on_progress)
+
+    def _picture(self, job: Job, on_progress: Callable[[float], None]) -> Size:
+        target, file_format = self.target, FORMATS[job.suffix]
+        if file_format == "HEIF":
+            require_heic(job.output)
+        with _naming(job):
+            name, data = _read(job.source)
+        shapes = peek(name, data)
+        with _naming(job):  # Before decoding. EXIF may turn the picture, so it is taken the way that gives less.
+            target.sizes(sorted(shape, reverse=bool(target.height)) for shape in shapes)
+        picture = read_picture(name, data)
+        del data
+        with _naming(job):
+            sizes = target.sizes(frame.shape for frame in picture.frames)
+            check_fits(picture, max(max(size) for size in sizes), file_format)
+            for kind in left_out(picture, file_format):
+                self._warn(job, f"its {kind.upper()} does not fit in this {file_format}; --format png keeps it")
+            large = upscale_picture(self.model, picture, target, self.method, on_progress)
+            _write(job.output, encode_picture(large, file_format, self.quality))
+            if job.compare:
+                _draw_comparison(job.outputs[1], picture, large, target)
+        return sizes[0]

@@ -167,7 +167,7 @@ def test_a_second_run_names_the_first_one_s_results_and_leaves_them(cli, small, 
 
 
 def as_shown(path):
-    """By libvips, which `upscale` uses for 16 bits alone: upright, in sRGB and on grey, with its frames in a column."""
+    """By libvips, which `upscale` does not use: upright, in sRGB and on grey, with its frames in a column."""
     several = {"n": -1} if path.suffix in (".gif", ".webp") else {}
     image = pyvips.Image.new_from_buffer(path.read_bytes(), "", **several).autorot()
     if image.interpretation == "cmyk" and not image.get_typeof("icc-profile-data"):  # Viewers differ on such a file.
@@ -261,13 +261,13 @@ def test_an_output_that_is_too_large_is_refused_before_any_computing(cli, small,
 
 
 def test_a_full_disk_leaves_no_file_and_an_input_is_never_replaced(cli, small, monkeypatch):
-    def fill(image, path, *arguments, **options):
-        path.write_bytes(b"half")
+    def fill(path, data):
+        path.write_text("half")
         raise OSError(errno.ENOSPC, "No space left on device")
 
     before = Path("in.png").read_bytes()
     assert "also an input" in cli("upscale in.png --scale 2 -o in.png --overwrite", code=1).err
-    monkeypatch.setattr(Image.Image, "save", fill)
+    monkeypatch.setattr(Path, "write_bytes", fill)
     assert "No space left" in cli("upscale in.png --scale 2", code=1).err
     assert names() == ["in.png"] and Path("in.png").read_bytes() == before
 

@@ -1,0 +1,79 @@
+"""EXIF, XMP and text: what of them passes from one picture to another, and what a new size changes."""
+
+import re
+from numbers import Real
+
+from PIL import Image, PngImagePlugin
+from PIL.ExifTags import IFD, Base
+
+Dpi = tuple[float, float]
+
+EXIF_TABLES = IFD.Exif, IFD.GPSInfo
+_DESCRIPTIVE = "ImageDescription", "Make", "Model", "Software", "DateTime", "Artist", "Copyright"
+_EXIF_OF_TEXT: dict[str, int] = {
+    "Title": Base.ImageDescription,
+    "Description": Base.ImageDescription,
+    "Author": Base.Artist,
+    "Copyright": Base.Copyright,
+}
+_NOT_TEXT = "XML:com.adobe.xmp", "Raw profile type", "exif"  # Copies of other metadata, with the old orientation.
+# Properties of the old pixels, and of a gain map or a clip that followed them in the file.
+_STALE = (
+    rb"(?:tiff:(?:Orientation|ImageWidth|ImageLength|[XY]Resolution)|exif:Pixel[XY]Dimension"
+    rb"|hdrgm:\w+|GCamera:M(?:otionPhoto|icroVideo)\w*|Container:Directory|xmpNote:HasExtendedXMP)"
+)
+_STALE_XMP = re.compile(rb"""\s%b=(?:"[^"]*"|'[^']*')|<(%b)>.*?</\1>""" % (_STALE, _STALE), re.DOTALL)
+
+
+def printed_dpi(stated: Dpi | None, exif: Image.Exif, orientation: int) -> Dpi | None:
+    """Of the upright picture: what its format states, or else what EXIF does."""
+    units_per_inch = {2: 1, 3: 2.54}.get(exif.get(Base.ResolutionUnit, 2), 0)
+    in_exif = [exif.get(tag, 0) for tag in (Base.XResolution, Base.YResolution)]
+    for pair, factor in ((stated or (0, 0), 1), (in_exif, units_per_inch)):
+        if all(isinstance(value, Real) and float(value) * factor > 1 for value in pair):
+            x, y = (round(float(value) * factor, 2) for value in pair)  # PNG holds 300 as 299.9994.
+            return (y, x) if orientation in (5, 6, 7, 8) else (x, y)
+    return None
+
+
+def _loaded(data: bytes | None) -> Image.Exif:
+    exif = Image.Exif()
+    exif.load(data or b"")
+    return exif
+
+
+def resized_exif(data: bytes | None, width: int, height: int, dpi: Dpi | None) -> bytes:
+    exif = _loaded(data)
+    if dpi:
+        exif.update({Base.XResolution: dpi[0], Base.YResolution: dpi[1], Base.ResolutionUnit: 2})
+    if IFD.Exif in exif:
+        exif.get_ifd(IFD.Exif).update({Base.ExifImageWidth: width, Base.ExifImageHeight: height})
+    return exif.tobytes()
+
+
+def resized_xmp(data: bytes) -> bytes:
+    return _STALE_XMP.sub(b"", data)
+
+
+def exif_of_tiff(tags: Image.Exif) -> bytes | None:
+    """TIFF holds its EXIF among the tags that describe its own layout."""
+    exif = Image.Exif()
+    exif.update({tag: tags[tag] for name in _DESCRIPTIVE if (tag := Base[name]) in tags})
+    exif.update({table: tags.get_ifd(table) for table in EXIF_TABLES if table in tags})
+    return exif.tobytes() if exif else None
+
+
+def exif_with_text(data: bytes | None, text: dict[str, str]) -> bytes | None:
+    """For a format without PNG's text: the title, author and copyright go where EXIF has none."""
+    exif = _loaded(data)
+    added = {tag: text[key].encode() for key, tag in _EXIF_OF_TEXT.items() if key in text and tag not in exif}
+    exif.update(added)
+    return exif.tobytes() if added else data
+
+
+def text_of(image: Image.Image) -> dict[str, str]:
+    """PNG's text chunks, or the comment of a JPEG or GIF."""
+    if isinstance(image, PngImagePlugin.PngImageFile):
+        return {key: value for key, value in image.text.items() if not key.startswith(_NOT_TEXT)}
+    comment = image.info.get("comment")
+    return {"Comment": comment.decode(errors="replace").rstrip("\0")} if isinstance(comment, bytes) else {}

@@ -1,0 +1,47 @@
+"""Enlarging a video, one frame in memory at a time."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import torch
+
+from fnotool.files import atomic
+from fnotool.formats.picture import Picture
+from fnotool.formats.video_reader import Frame, open_clip
+from fnotool.formats.video_suffixes import MUXERS
+from fnotool.formats.video_writer import choose_encoding, rewriting
+from fnotool.models.difffno import DiffFNO
+from fnotool.models.super_resolve import Method
+from fnotool.resample import Size
+from fnotool.workflows.upscale import Target, upscale_picture
+from fnotool.workflows.upscale_plan import Job
+
+
+def upscale_video(
+    model: DiffFNO,
+    job: Job,
+    target: Target,
+    method: Method,
+    quality: int | None,
+    warn: Callable[[str], None],
+    on_progress: Callable[[float], None],
+) -> Size:
+    """`target`, and the size that is given back, are of the video as it is shown: upright."""
+    with open_clip(job.source, torch.get_num_threads(), warn) as clip:
+        muxer, order = MUXERS[job.suffix], -1 if clip.orientation > 4 else 1
+        encoding = choose_encoding(clip, muxer, quality)
+        wanted = target.sizes([(clip.first.height, clip.first.width)[::order]])[0][::order]
+        height, width = size = encoding.nearest_size(*wanted)
+        if any(side not in (None, given) for side, given in zip((target.height, target.width), size[::order])):
+            warn(f"the sides of {encoding.layout.name} video must be even, so an odd one grows by a pixel")
+        stored = Target(width=width, height=height)
+        with atomic(job.output) as scratch, rewriting(scratch, muxer, clip, size, encoding, warn) as writer:
+            for item in clip:
+                if isinstance(item, Frame):
+                    on_progress(clip.fraction_at(item.time))
+                    item = replace(
+                        item, pixels=upscale_picture(model, Picture([item.pixels]), stored, method).frames[0]
+                    )
+                writer.write(item)
+    on_progress(1)
+    return (height, width) if order == 1 else (width, height)
