@@ -18,7 +18,9 @@ def upscale(
         list[Path],
         typer.Argument(metavar="FILE_OR_FOLDER...", help="Pictures, folders of them, or videos; - is standard input."),
     ],
-    scale: Annotated[float | None, typer.Option(help="Multiply each side by this; any number above 0.")] = None,
+    scale: Annotated[
+        float | None, typer.Option(help="Multiply each side by this; any number above 0. At 1 it restores.")
+    ] = None,
     size: Annotated[str | None, typer.Option(metavar="WxH", help="The exact size of the output.")] = None,
     width: Annotated[int | None, typer.Option(help="The output's width; the height follows.")] = None,
     height: Annotated[int | None, typer.Option(help="The output's height; the width follows.")] = None,
@@ -31,6 +33,10 @@ def upscale(
         ),
     ] = None,
     model: Annotated[str, typer.Option("--model", metavar="MODEL", help="The image model.")] = "upscaler",
+    denoise: Annotated[
+        float, typer.Option(help="The share of the noise to remove, from 0, which keeps grain, to 1.")
+    ] = 1,
+    wrap: Annotated[bool, typer.Option("--wrap", help="Join opposite edges, so that a texture still tiles.")] = False,
     steps: options.Steps = None,
     uniform: options.Uniform = False,
     tolerance: options.Tolerance = None,
@@ -51,7 +57,7 @@ def upscale(
     device: options.Device = None,
     threads: options.Threads = None,
 ) -> None:
-    """Enlarge pictures and videos by any factor."""
+    """Enlarge pictures and videos by any factor, and undo their noise, blur and compression."""
     if sum(value is not None for value in (scale, size, width, height)) != 1:
         raise UsageError("give one of --scale, --size, --width and --height, as in --scale 3.2")
     if tile != "auto" and not (tile.isdecimal() and len(tile) < 10):
@@ -67,7 +73,8 @@ def upscale(
     from fnotool.workflows.upscale_plan import PIPE, plan
 
     target = Target(scale, width, height)
-    method = Method(options.sampling(steps, uniform, tolerance, seed), None if tile == "auto" else int(tile))
+    sampling = options.sampling(steps, uniform, tolerance, seed)
+    method = Method(sampling, None if tile == "auto" else int(tile), denoise=denoise, wrap=wrap)
     failures = []
     with reporting() as report:
         jobs = plan(inputs, output, target.tag, file_format, recursive, compare, report)

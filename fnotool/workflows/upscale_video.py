@@ -13,6 +13,7 @@ from fnotool.formats.video_writer import choose_encoding, rewriting
 from fnotool.models.difffno import DiffFNO
 from fnotool.models.super_resolve import Method
 from fnotool.resample import Size
+from fnotool.workflows.steady_frames import Steadier
 from fnotool.workflows.upscale import Target, upscale_picture
 from fnotool.workflows.upscale_plan import Job
 
@@ -34,14 +35,15 @@ def upscale_video(
         height, width = size = encoding.nearest_size(*wanted)
         if any(side not in (None, given) for side, given in zip((target.height, target.width), size[::order])):
             warn(f"the sides of {encoding.layout.name} video must be even, so an odd one grows by a pixel")
-        stored = Target(width=width, height=height)
+        stored, steadier = Target(width=width, height=height), Steadier(model, method.denoise)
+        shrinks = height < clip.first.height and width < clip.first.width  # Then the model has no part in it.
         with atomic(job.output) as scratch, rewriting(scratch, muxer, clip, size, encoding, warn) as writer:
             for item in clip:
                 if isinstance(item, Frame):
                     on_progress(clip.fraction_at(item.time))
-                    item = replace(
-                        item, pixels=upscale_picture(model, Picture([item.pixels]), stored, method).frames[0]
-                    )
+                    small = Picture([item.pixels if shrinks else steadier(item.pixels)])
+                    large = upscale_picture(model, small, stored, replace(method, damage=steadier.damage))
+                    item = replace(item, pixels=large.frames[0])
                 writer.write(item)
     on_progress(1)
     return (height, width) if order == 1 else (width, height)
