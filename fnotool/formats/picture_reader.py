@@ -152,7 +152,7 @@ def _read_by_pillow(data: bytes, most: int, profiles: bool) -> Picture:
             durations=durations if len(frames) > 1 and image.format not in ("HEIF", "MPO") else [],
             plays=plays,
             colour_tags=tags,
-            text=text_of(image),
+            text=text_of(image) if most > 1 else {},  # PNG may hold it after the last frame.
             lossless=lossless,
         )
 

@@ -1,6 +1,7 @@
 """TIFF beyond what Pillow reads rightly: any depth, signed or floating-point samples, CIELAB, and spare channels."""
 
 import io
+import struct
 from dataclasses import replace
 from itertools import islice
 
@@ -29,11 +30,19 @@ _OVERSHOOT = 0.1  # Sharpening leaves floating-point values a little past black 
 def pages_of(data: bytes) -> list[TiffPage]:
     """Less the masks, and the reduced copies such as a thumbnail or a pyramid's levels. Nothing is decoded."""
     file = tifffile.TiffFile(io.BytesIO(data), is_lsm=False, is_ndpi=False, is_scanimage=False)
-    pages = [page.aspage() for page in islice(file.pages, MOST_FRAMES + 1)]
-    if not pages:
+    found: dict[int, TiffPage] = {}
+    for page in islice(file.pages, MOST_FRAMES + 1):
+        if page.offset in found:  # The last page leads back to an earlier one.
+            break
+        found[page.offset] = page.aspage()
+    if not (pages := list(found.values())):
         raise ValueError("it has no page")
-    following = data[file.pages.next_page_offset :][: file.tiff.offsetsize]
-    if int.from_bytes(following, "little" if file.byteorder == "<" else "big") >= len(data):
+    layout, start = file.tiff, pages[-1].offset
+    start += layout.tagnosize + layout.tagsize * struct.unpack_from(layout.tagnoformat, data, start)[0]
+    (following,) = struct.unpack(
+        layout.offsetformat, data[start : start + layout.offsetsize].ljust(layout.offsetsize, b"\0")
+    )
+    if following >= len(data):
         raise ValueError(f"it ends after page {len(pages)}, and announces another")
     return [page for page in pages if not (page.is_reduced or page.is_mask)] or pages[:1]
 
@@ -42,7 +51,7 @@ def _is_ordinary(page: TiffPage) -> bool:
     """Pillow reads these, and old kinds of JPEG and YCbCr among them that tifffile does not."""
     spare = page.samplesperpixel - _CHANNELS.get(page.photometric, 0)
     return (
-        page.photometric in _CHANNELS.keys() - {PHOTOMETRIC.PALETTE, *_LAB}
+        page.photometric in _CHANNELS.keys() - {PHOTOMETRIC.PALETTE, PHOTOMETRIC.ICCLAB}
         and page.bitspersample in (1, 8)
         and page.sampleformat == tifffile.SAMPLEFORMAT.UINT
         and spare <= (page.photometric == PHOTOMETRIC.RGB and page.planarconfig == tifffile.PLANARCONFIG.CONTIG)

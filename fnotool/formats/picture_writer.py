@@ -11,7 +11,7 @@ from PIL.ExifTags import Base
 from fnotool.errors import UserError
 from fnotool.formats.picture import Picture, eight_bit, has_alpha, to_pillow
 from fnotool.formats.picture_colour import has_other_primaries, needs_its_tags, profile_of, to_srgb
-from fnotool.formats.picture_metadata import EXIF_TABLES, exif_with_text, resized_exif
+from fnotool.formats.picture_metadata import EXIF_FAULTS, EXIF_TABLES, exif_with_text, resized_exif
 from fnotool.formats.picture_reader import png_chunks
 
 QUALITY = {"JPEG": 95, "WEBP": 95, "AVIF": 90, "HEIF": 80}
@@ -124,7 +124,10 @@ def _by_pillow(picture: Picture, file_format: str, options: dict) -> bytes:
         options["duration"] = picture.durations
         if file_format != "GIF" or picture.plays != 1:
             options["loop"] = picture.plays - (file_format == "GIF" and picture.plays > 0)
-    first.save(stream := io.BytesIO(), file_format, **options)
+    try:
+        first.save(stream := io.BytesIO(), file_format, **options)
+    except EXIF_FAULTS as error:
+        raise UserError(f"{file_format} cannot hold it or its metadata ({error}); choose another --format") from None
     return stream.getvalue()
 
 

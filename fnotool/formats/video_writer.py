@@ -19,6 +19,14 @@ _LONGEST_SIDE = 16384
 _LEFT = 1  # Where shared colour is sampled: as most players assume.
 _STALE_TAGS = "BPS", "DURATION", "NUMBER_OF_", "_STATISTICS_", "ENCODER", "ALPHA_MODE"  # They describe the old frames.
 
+_NOT_CARRIED = {  # What a frame may hold beside its pixels, and PyAV cannot write.
+    "A53_CC": "closed captions are",
+    "MASTERING_DISPLAY_METADATA": "HDR mastering levels are",
+    "DOVI_METADATA": "Dolby Vision data is",
+    "SPHERICAL": "360-degree tag is",
+    "STEREO3D": "3-D tag is",
+}
+
 
 @dataclass(frozen=True)
 class Encoding:
@@ -80,9 +88,9 @@ class Writer:
         for track in clip.container.streams:
             if track.index == clip.track.index:
                 new = self.track = self._add_video(size, encoding)
-            elif track.type in ("data", "unknown"):
+            elif track.codec_context is None and track.type != "attachment":
                 if not (clip.container.chapters() and track.metadata.get("handler_name") == "SubtitleHandler"):
-                    warn(f"track {track.index} holds data such as a camera's sensors, and is left out")
+                    warn(f"track {track.index} holds a camera's data or an unknown codec, and is left out")
                 continue
             else:
                 new = self._copies[track.index] = self._add_copy(track)
@@ -93,6 +101,9 @@ class Writer:
                 {key: text for key, text in track.metadata.items() if not key.upper().startswith(stale)}
             )
             new.disposition = track.disposition
+        for kind, what in _NOT_CARRIED.items():
+            if clip.first.side_data.get(kind):
+                warn(f"its {what} left out")
         container.metadata.update(clip.container.metadata)
         container.set_chapters(clip.container.chapters())
         container.start_encoding()
@@ -102,9 +113,10 @@ class Writer:
             return self._container.add_stream_from_template(track, opaque=True)
         except ValueError:
             codec = track.codec_context.codec.canonical_name if track.codec_context else track.name
+            other = "mov" if self._container.format.name == "matroska" or codec == "mov_text" else "mkv"
             raise UserError(
                 f"{self._container.format.name} cannot hold its {track.type} track {track.index} ({codec}); "
-                f"use --format {'mp4' if codec == 'mov_text' else 'mkv'}"
+                f"try --format {other}"
             ) from None
 
     def _add_video(self, size: tuple[int, int], encoding: Encoding) -> av.VideoStream:

@@ -157,6 +157,22 @@ def test_16_bit_pages_may_differ_in_size_and_none_may_be_missing(cli):
     assert "ends after page 1" in cli("upscale in.tif --scale 3", code=1).err
 
 
+def test_pages_that_lead_back_to_the_first_are_read_once(cli):
+    tifffile.imwrite("in.tif", halves(GREY))
+    data, page = bytearray(Path("in.tif").read_bytes()), tifffile.TiffFile("in.tif").pages[0]
+    struct.pack_into("<I", data, page.offset + 2 + 12 * len(page.tags), page.offset)
+    Path("in.tif").write_bytes(data)
+    cli("upscale in.tif --scale 2")
+    assert Image.open("in_x2.tif").n_frames == 1 and shown("in_x2.tif") == pytest.approx(GREY, abs=3)
+
+
+def test_exif_that_cannot_be_read_is_passed_on(cli):
+    exif = b"Exif\0\0\xff\xff\xff\xff\0\0\0\x08"
+    Image.fromarray(halves(COLOUR)).save("in.jpg", exif=exif)
+    cli("upscale in.jpg --scale 2")
+    assert Image.open("in_x2.jpg").info["exif"] == exif
+
+
 @pytest.mark.parametrize("orientation", range(1, 9))
 @pytest.mark.parametrize("suffix", ["tif", "png"])
 def test_16_bits_are_turned_upright_as_8_are(orientation, suffix):

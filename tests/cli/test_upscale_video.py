@@ -234,7 +234,7 @@ def test_an_odd_side_grows_to_even_and_says_so_if_it_was_asked_for(cli):
 @pytest.mark.parametrize(
     ("flags", "code", "message"),
     [
-        ("in.mkv --format mp4", 1, "cannot hold its subtitle track 3 (subrip); use --format mkv"),
+        ("in.mkv --format mp4", 1, "cannot hold its subtitle track 3 (subrip); try --format mkv"),
         ("in.mkv -o in.mkv --overwrite", 1, "also an input"),
         ("in.mkv -o out.png", 2, "is a video"),
         ("in.png -o out.mp4", 2, "is a picture"),
