@@ -1,6 +1,6 @@
 """Video: flicker and error beside Lanczos's, and memory against the clip's length.
 
-python -m benchmarks.video flicker FOLDER [--model MODEL]
+python -m benchmarks.video flicker FOLDER [FLAGS OF UPSCALE]
 python -m benchmarks.video memory FOLDER
 
 The first pictures of FOLDER are reduced by 2 and filmed with fresh noise in each frame, still or panning. Flicker is
@@ -8,7 +8,6 @@ the root-mean-square change from one frame of the still scene to the next. The c
 """
 
 import argparse
-import os
 import subprocess
 import sys
 import tempfile
@@ -25,6 +24,10 @@ from fnotool.formats.picture_folder import find_pictures, read_rgb
 SIDE, FRAMES, SCENES = 160, 16, 3
 NOISES = 0.5, 1, 2, 3, 5, 10, 15
 PANS = 1, 3  # Pixels of the truth a frame.
+# A process starts with the peak of its parent, so a small one stands between.
+PEAK_OF = """import resource, subprocess, sys
+subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"""
 
 
 def film(picture: Image.Image, frames: int, pan: int, side: int = SIDE) -> Iterator[Image.Image]:
@@ -50,12 +53,10 @@ def write(path: Path, frames: Iterable[np.ndarray], side: int, codec: str = "ffv
 
 
 def upscale(paths: list[Path], flags: list[str]) -> float:
-    """By the command, in a process of its own. Gives its peak memory in MiB."""
+    """By the command. Gives its peak memory in MiB."""
     command = [sys.executable, "-m", "fnotool", "upscale", *paths, "--scale", "2", *flags]
-    _, status, usage = os.wait4(subprocess.Popen(command, stdout=subprocess.DEVNULL).pid, 0)
-    if status:
-        raise RuntimeError(f"{command} failed")
-    return usage.ru_maxrss / 1024
+    peak = subprocess.run([sys.executable, "-c", PEAK_OF, *command], check=True, stdout=subprocess.PIPE).stdout
+    return int(peak) / (2**20 if sys.platform == "darwin" else 2**10)
 
 
 def scores(frames: np.ndarray, truth: np.ndarray) -> tuple[float, float]:
@@ -85,7 +86,7 @@ def flicker(pictures: list[Image.Image], folder: Path, flags: list[str]) -> None
 
 
 def memory(pictures: list[Image.Image], folder: Path, flags: list[str]) -> None:
-    for count in (100, 1000):
+    for count in (50, 500):
         write(path := folder / f"{count}.mp4", reduced(film(pictures[0], count, 1), 2), SIDE // 2, "libx264", "yuv420p")
         print(f"{count} frames: {upscale([path], flags):.0f} MiB at the peak")
 

@@ -133,6 +133,10 @@ class Clip:
         exact = codec.name == "rawvideo" or (codec.lossless and not codec.lossy)
         return exact or (note is not None and b" qp=0" in bytes(note))
 
+    def cover(self, track: av.VideoStream) -> bytes:
+        """FFmpeg gives covers before any frame."""
+        return next(bytes(x) for x in self._early if isinstance(x, av.Packet) and x.stream_index == track.index)
+
     def fraction_at(self, time: int) -> float:
         """How much of the clip lies before `time`, or 0 if the file does not say how long it is."""
         length = Fraction(self.container.duration or 0, av.time_base)

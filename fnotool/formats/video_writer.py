@@ -7,12 +7,12 @@ from fractions import Fraction
 from pathlib import Path
 
 import av
-from av.stream import Disposition
 from av.video.reformatter import ColorRange, VideoReformatter
 
 from fnotool.errors import UserError
 from fnotool.formats.picture import upright
 from fnotool.formats.video_reader import BT709, EXACT, UNSPECIFIED, Clip, Frame, assumed_matrix
+from fnotool.formats.video_tracks import OtherTracks
 
 DEFAULT_QUALITY = 80
 _LONGEST_SIDE = 16384
@@ -84,18 +84,11 @@ class Writer:
         self._container, self._clip, self._converter = container, clip, VideoReformatter()
         # Many players ignore Matroska's rotation tag, so there the frames themselves are turned.
         self._orientation = clip.orientation if container.format.name in ("matroska", "webm") else 1
-        self._copies = {}
+        self._others = OtherTracks(container, clip, warn)
+        self._track = self._add_video(size, encoding)
         for track in clip.container.streams:
-            if track.index == clip.track.index:
-                new = self.track = self._add_video(size, encoding)
-            elif track.codec_context is None and track.type != "attachment":
-                if not (clip.container.chapters() and track.metadata.get("handler_name") == "SubtitleHandler"):
-                    warn(f"track {track.index} holds a camera's data or an unknown codec, and is left out")
+            if (new := self._track if track.index == clip.track.index else self._others.add(track)) is None:
                 continue
-            else:
-                new = self._copies[track.index] = self._add_copy(track)
-                if track.type == "video" and Disposition.attached_pic not in track.disposition:
-                    warn(f"track {track.index} is a second video, and is copied at its own size")
             stale = _STALE_TAGS if track.index == clip.track.index else ()
             new.metadata.update(
                 {key: text for key, text in track.metadata.items() if not key.upper().startswith(stale)}
@@ -107,17 +100,6 @@ class Writer:
         container.metadata.update(clip.container.metadata)
         container.set_chapters(clip.container.chapters())
         container.start_encoding()
-
-    def _add_copy(self, track: av.stream.Stream) -> av.stream.Stream:
-        try:
-            return self._container.add_stream_from_template(track, opaque=True)
-        except ValueError:
-            codec = track.codec_context.codec.canonical_name if track.codec_context else track.name
-            other = "mov" if self._container.format.name == "matroska" or codec == "mov_text" else "mkv"
-            raise UserError(
-                f"{self._container.format.name} cannot hold its {track.type} track {track.index} ({codec}); "
-                f"try --format {other}"
-            ) from None
 
     def _add_video(self, size: tuple[int, int], encoding: Encoding) -> av.VideoStream:
         clip, first, (height, width) = self._clip, self._clip.first, size
@@ -153,13 +135,16 @@ class Writer:
 
     def write(self, item: av.Packet | Frame) -> None:
         if isinstance(item, Frame):
-            self._container.mux(self.track.encode(self._converted(item)))
-        elif item.stream_index in self._copies:
-            item.stream = self._copies[item.stream_index]
-            self._container.mux(item)
+            self._container.mux(self._track.encode(self._converted(item)))
+        else:
+            self._others.write(item)
+
+    def finish(self) -> None:
+        self._container.mux(self._track.encode(None))
+        self._others.finish()
 
     def _converted(self, frame: Frame) -> av.VideoFrame:
-        codec = self.track.codec_context
+        codec = self._track.codec_context
         rgb = av.VideoFrame.from_ndarray(upright(frame.pixels, self._orientation), self._clip.rgb_layout)
         rgb.colorspace, rgb.color_range, rgb.chroma_location = self._matrix, ColorRange.JPEG, _LEFT
         new = self._converter.reformat(
@@ -179,6 +164,6 @@ def rewriting(
     try:
         with av.open(str(path.absolute()), "w", muxer, container_options=options) as container:
             yield (writer := Writer(container, clip, size, encoding, warn))
-            container.mux(writer.track.encode(None))
+            writer.finish()
     except av.FFmpegError as error:
         raise UserError(f"FFmpeg cannot write it as {muxer}: {error.strerror}") from None

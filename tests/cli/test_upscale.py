@@ -329,6 +329,29 @@ def test_fine_tuning_starts_from_the_bundled_weights_at_a_gentle_rate(cli, photo
     assert ours == pytest.approx(bundled, abs=0.3) and ours != bundled
 
 
+def test_with_wrap_a_texture_is_enlarged_as_the_middle_of_a_wall_of_it(cli, small):
+    Image.fromarray(np.tile(small, (3, 3, 1))).save("wall.png")
+    cli("upscale in.png wall.png --scale 2")
+    cli("upscale in.png --scale 2 --wrap -o wrapped.png")
+    middle = np.asarray(Image.open("wall_x2.png"))[60:120, 80:160]
+    plain, wrapped = (error(np.asarray(Image.open(name))[:, 0], middle[:, 0]) for name in ("in_x2.png", "wrapped.png"))
+    assert wrapped < plain / 3
+
+
+def test_denoise_reaches_the_model_and_lies_from_0_to_1(cli, small, monkeypatch):
+    shares = []
+
+    def note(model, pixels, size, method, on_progress):
+        shares.append(method.denoise)
+        return pixels.new_zeros(3, *size)
+
+    monkeypatch.setattr("fnotool.workflows.upscale.super_resolve", note)
+    for flags in ("", "--denoise 0.25"):
+        cli(f"upscale in.png --scale 2 --overwrite {flags}")
+    assert shares == [1, 0.25]
+    assert "from 0 to 1" in cli("upscale in.png --scale 2 --denoise 2", code=2).err
+
+
 def test_comparisons_do_not_collide(cli, small):
     small.save("in.jpg")
     cli("upscale . --scale 2 --compare")

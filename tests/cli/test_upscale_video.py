@@ -8,6 +8,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from benchmarks import video as benchmark
+
 ROOT = Path(__file__).parents[2]
 MILLISECOND = Fraction(1, 1000)
 LEFT, RIGHT = (204, 102, 51), (51, 102, 153)
@@ -224,6 +226,43 @@ def test_an_old_format_becomes_matroska_with_the_same_times(cli):
     assert [frame.time for frame in frames_of("in_x2.mkv")] == pytest.approx(np.arange(5) / 25)
 
 
+@pytest.mark.parametrize(("source", "suffix"), [("aac", "webm"), ("wmav2", "mkv"), ("wmav2", "mp4")])
+def test_sound_that_the_container_cannot_hold_is_encoded_again_in_step(cli, source, suffix):
+    name, beep = "in.mp4" if source == "aac" else "in.wmv", np.zeros((1, 32000), np.float32)
+    beep[0, 16000:20000] = 0.5 * np.sin(0.1 * np.arange(4000))
+    with av.open(name, "w") as file:
+        video = file.add_stream("mpeg4", 25, width=32, height=24)
+        sound = file.add_stream(source, 32000, layout="mono", bit_rate=64000)
+        frame = av.AudioFrame.from_ndarray(beep, "fltp", "mono")
+        frame.sample_rate, frame.pts = 32000, 0
+        pictures = [packet for _ in range(3) for packet in video.encode(av.VideoFrame.from_ndarray(HALVES, "rgb24"))]
+        file.mux([*pictures, *video.encode(None), *sound.encode(frame), *sound.encode(None)])
+
+    def delay_of_beep(name):
+        for frame in av.open(name).decode(audio=0):
+            samples = frame.to_ndarray()[0] / (2.0**31 if frame.format.name == "s32" else 1)
+            if (loud := np.flatnonzero(np.abs(samples) > 0.25)).size:
+                return frame.time + loud[0] / frame.sample_rate - frames_of(name)[0].time
+
+    assert "encoded again" in cli(f"upscale {name} --scale 2 -o out.{suffix}").err
+    assert delay_of_beep(f"out.{suffix}") == pytest.approx(delay_of_beep(name), abs=0.01)
+
+
+def test_a_cover_a_font_and_chapters_are_kept(cli):
+    Image.fromarray(HALVES).save("cover.png")
+    with av.open("in.mkv", "w") as file:
+        track = file.add_stream("ffv1", 25, width=32, height=24)
+        file.add_attachment("a.ttf", "font/ttf", b"letters")
+        file.add_attachment("cover.png", "image/png", Path("cover.png").read_bytes())
+        file.set_chapters([{"id": 1, "start": 0, "end": 40, "time_base": MILLISECOND, "metadata": {"title": "One"}}])
+        file.mux([*track.encode(av.VideoFrame.from_ndarray(HALVES, "rgb24")), *track.encode(None)])
+    cli("upscale in.mkv --scale 2")
+    result = av.open("in_x2.mkv")
+    assert result.streams[1].data == b"letters" and result.chapters()[0]["metadata"] == {"title": "One"}
+    assert bytes(next(result.demux(result.streams[2]))) == Path("cover.png").read_bytes()
+    assert "track 1 is a cover or a font" in cli("upscale in.mkv --scale 2 --format mp4").err
+
+
 def test_an_odd_side_grows_to_even_and_says_so_if_it_was_asked_for(cli):
     write_clip("in.mp4")
     result = cli("upscale in.mp4 --width 45")
@@ -289,3 +328,28 @@ def test_a_folder_s_videos_are_named_and_left(cli):
     write_clip("in.mp4")
     Image.fromarray(HALVES).save("in.png")
     assert "Skipped in.mp4: a video is done only when it is named" in cli("upscale . --scale 2").err
+
+
+@pytest.mark.parametrize("noise", [1, 3])
+def test_a_still_scene_flickers_less_than_under_lanczos(cli, photo, noise):
+    truth = [photo.crop((40, 40, 120, 120))] * 8
+    small = list(benchmark.reduced(truth, noise))
+    benchmark.write(Path("in.mkv"), small, 40)
+    cli("upscale in.mkv --scale 2")
+    ours = [frame.to_ndarray(format="rgb24") for frame in frames_of("in_x2.mkv")]
+    lanczos = [Image.fromarray(frame).resize((80, 80), Image.Resampling.LANCZOS) for frame in small]
+    (flicker, psnr), (their_flicker, their_psnr) = (
+        benchmark.scores(np.stack(x), np.stack(truth)) for x in (ours, lanczos)
+    )
+    assert flicker < their_flicker and psnr > their_psnr
+
+
+def test_memory_does_not_grow_with_the_length(monkeypatch):
+    """The longer clip's further frames would take 47 MiB as they are stored, and 190 as RGB."""
+    monkeypatch.setenv("PYTHONPATH", str(ROOT))
+    peaks = []
+    for count in (60, 560):
+        frames = (np.full((256, 256, 3), index % 256, np.uint8) for index in range(count))
+        benchmark.write(Path(f"{count}.mp4"), frames, 256, "mpeg4", "yuv420p")
+        peaks.append(benchmark.upscale([Path(f"{count}.mp4")], ["--scale", "0.9", "--threads", "1"]))
+    assert peaks[1] < peaks[0] + 25
