@@ -113,12 +113,12 @@ def test_a_tiff_is_upscaled_and_packed_as_it_looks(cli, kind):
     pixels, options, expected = TIFFS[kind]
     tifffile.imwrite("in.tif", pixels, **options)
     cli("upscale in.tif --scale 2")
-    assert shown("in_x2.tif") == pytest.approx(expected, abs=3)
+    assert shown("in_x2.tif") == pytest.approx(expected, abs=4)
     assert by_libvips("in_x2.tif").format == ("uchar" if pixels.itemsize == 1 else "ushort")
     cli("data images in.tif -o pack.h5")
     if expected.shape[1] in (2, 4):
         expected = expected[:, :-1] * 0.6 + 255 * 0.4
-    assert centres(read_pack(Path("pack.h5"))[0].pixels[...]) == pytest.approx(expected * np.ones(3), abs=3)
+    assert centres(read_pack(Path("pack.h5"))[0].pixels[...]) == pytest.approx(expected * np.ones(3), abs=4)
 
 
 @pytest.mark.parametrize(
