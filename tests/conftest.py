@@ -59,7 +59,7 @@ class Result:
 
 @pytest.fixture
 def cli(capsys):
-    """Run a command line in this process and check its exit code, unless that is None. An uncaught exception fails the test."""
+    """Run a command line in this process and check its exit code, if given. An uncaught exception fails the test."""
 
     def run(line, *more, code=0):
         capsys.readouterr()

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 import torch
 
+from benchmarks import video
 from fnotool.models import MODELS
 
 ROOT = Path(__file__).parents[1]
@@ -45,6 +46,8 @@ def provide(text, photo, cli):
         small.rotate(angle).save(f"photos/{angle}.png")
     for name in ("photo.jpg", "photo.png", "scan.png"):
         small.save(name)
+    if "clip.mp4" in text:
+        video.write(Path("clip.mp4"), [np.asarray(small)] * 2, 72, "libx264", "yuv420p")
     np.save("start.npy", np.zeros((32, 32)))
     np.save("coefficients.npy", np.full((2, 241, 241), 3.0))
     if "runs/mine --data test.h5" in text:

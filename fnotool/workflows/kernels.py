@@ -18,6 +18,8 @@ from fnotool.layers.weighted_fourier import WeightedFourierLayer
 from fnotool.models.difffno import DiffFNO
 from fnotool.models.fno import FNO
 from fnotool.models.surrogate import Surrogate
+from fnotool.models.upscaling.denoisers import Regressor, ScoreNetwork
+from fnotool.models.upscaling.few_step import FewStepDenoiser
 from fnotool.plots.kernels import KernelRow, OperatorRow, plot_kernels, plot_operators
 from fnotool.progress import Report
 from fnotool.resample import whole
@@ -104,9 +106,8 @@ def _operator_row(title: str, model: DiffFNO, operators: FusedOperators, picture
     low_res = torch.from_numpy(np.array(picture)).permute(2, 0, 1)[None] / 255
     with _watching(operators.fusion.gate if operators.fusion else operators) as calls:
         encoded = model.encode(low_res, whole(low_res.shape[2:], (_SCALE * picture.height, _SCALE * picture.width)))
-        if not calls and model.denoiser:
-            nothing, context = torch.zeros_like(encoded.bicubic), model.denoiser.context(encoded)
-            model.denoiser(nothing, torch.ones(()), context, encoded.window)
+        if not calls and isinstance(model.denoiser, ScoreNetwork | Regressor):
+            model.denoiser.mean(encoded)
     logits = calls[0][1][0]
     xi = torch.linspace(0, 0.5 * logits.shape[-1] / picture.width, 100)
     weights = [layer.rebalancing(xi).numpy() for layer in operators.fourier if isinstance(layer, WeightedFourierLayer)]
@@ -120,7 +121,7 @@ def _draw_upscalers(models: dict[str, DiffFNO], data: Path | None, path: Path) -
         _operator_row(f"{name}\n{place}, x{_SCALE}", model, part.operators, picture)
         for name, model in models.items()
         for place, part in (("at the input resolution", model.detail), ("in the denoiser at t = 1", model.denoiser))
-        if part
+        if part and not isinstance(part, FewStepDenoiser)
     ]
     plot_operators(path, rows)
 

@@ -70,9 +70,8 @@ def inputs(cli, ring, photo):
     Path("mine.yaml").write_text("extends: parent.yaml")
     cli("data images pics -o pack.h5")
     cli("train auto --data w.h5 --test-data test.npz --epochs 1 -o run")
-    cli(
-        "train upscaler --init upscaler --data pics --minutes 0.0001 --set task.patch=8 --set train.batch_size=1 -o sharp"
-    )
+    small = "--set task.patch=8 --set train.batch_size=1"
+    cli(f"train upscaler --init upscaler --data pics --minutes 0.0001 {small} -o sharp")
 
 
 def spellings(path, suffixes):
