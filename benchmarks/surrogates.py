@@ -1,7 +1,7 @@
 """The measurements behind docs/surrogates.md, each on one thread and on fresh solver runs.
 
 python -m benchmarks.surrogates curve -o curve.png   # error against training minutes, beside neuraloperator
-python -m benchmarks.surrogates ingredients          # each variant of the preset navier-stokes
+python -m benchmarks.surrogates ingredients          # each variant of the preset navier-stokes-random
 python -m benchmarks.surrogates solver               # each bundled surrogate beside the solver
 """
 
@@ -26,10 +26,10 @@ from fnotool.progress import silent
 from fnotool.samples import Samples
 from fnotool.tasks.field_scores import score_fields
 from fnotool.workflows import field_data
-from fnotool.workflows.locate import open_model
 from fnotool.workflows.prepare import resolve
 from fnotool.workflows.train import Request, train
 
+RECIPE = "navier-stokes-random"
 SAMPLES, SEED, START = 16, 1, 10
 MINUTES, INGREDIENT_MINUTES = (0.1, 0.3, 1.0), 0.3
 PEERS = {"neuraloperator, default": (64, 64, 4), "neuraloperator, small": (16, 24, 2)}  # Modes, width, projection.
@@ -51,11 +51,14 @@ def fresh(name: str, samples: int = SAMPLES) -> Samples:
     return field_data.read_scorable(fnotool.load(name).problem, fields)[:]
 
 
-def ours(preset: str, minutes: float) -> float:
-    settings = {"data": {"validation": 0, "test_samples": 0}, "train": {"minutes": minutes, "clock": "cpu"}}
+def ours(*stages: tuple[str, float]) -> float:
+    """Each stage is a preset and its minutes, and starts from the one before."""
     with tempfile.TemporaryDirectory() as folder:
-        model = fnotool.load(train(Request(preset, settings, Path(folder))).folder.model)
-    return score_fields(model, fresh("navier-stokes"))["rel_l2"]
+        model = None
+        for number, (preset, minutes) in enumerate(stages):
+            settings = {"data": {"validation": 0, "test_samples": 0}, "train": {"minutes": minutes, "clock": "cpu"}}
+            model = str(train(Request(preset, settings, Path(folder, str(number)), model)).folder.model)
+        return score_fields(fnotool.load(model), fresh("navier-stokes"))["rel_l2"]
 
 
 def peer(modes: int, width: int, projection: int) -> Iterator[float]:
@@ -64,7 +67,7 @@ def peer(modes: int, width: int, projection: int) -> Iterator[float]:
     from neuralop.models import FNO
     from neuralop.training import AdamW
 
-    fields = field_data.training_fields(resolve("navier-stokes", {}, silent).data, CPU, silent, density=2).every(2)
+    fields = field_data.training_fields(resolve(RECIPE, {}, silent).data, CPU, silent, density=2).every(2)
     frames, truth = (
         fields.read(fields.names, range(fields.samples), range(fields.frames)),
         fresh("navier-stokes").frames,
@@ -89,10 +92,8 @@ def peer(modes: int, width: int, projection: int) -> Iterator[float]:
 def curve(output: Path) -> None:
     from matplotlib.figure import Figure
 
-    bundled = open_model("navier-stokes")
-    points = {"fnotool": {minutes: ours("navier-stokes", minutes) for minutes in MINUTES}}
-    budget = round(sum(run.minutes for run in bundled.card.runs))
-    points["fnotool"][budget] = score_fields(bundled.model, fresh("navier-stokes"))["rel_l2"]
+    points = {"fnotool": {minutes: ours((RECIPE, minutes)) for minutes in MINUTES}}
+    points["fnotool"][15] = ours((RECIPE, 10), (f"{RECIPE}+finish", 5))
     points |= {name: dict(zip(MINUTES, peer(*sizes))) for name, sizes in PEERS.items()}
     axes = Figure(figsize=(6.4, 3.8), layout="constrained").add_subplot()
     for name, errors in points.items():
@@ -107,9 +108,9 @@ def curve(output: Path) -> None:
 
 
 def ingredients() -> None:
-    variants = [name for name in read_variants("navier-stokes") if name != "finish"]
-    for preset in ("navier-stokes", *(f"navier-stokes+{name}" for name in variants)):
-        print(f"{preset:30} {ours(preset, INGREDIENT_MINUTES):.3%}", flush=True)
+    variants = [name for name in read_variants(RECIPE) if name != "finish"]
+    for preset in (RECIPE, *(f"{RECIPE}+{name}" for name in variants)):
+        print(f"{preset:40} {ours((preset, INGREDIENT_MINUTES)):.3%}", flush=True)
 
 
 def timed(name: str, run: Callable[[], Tensor], truth: Tensor) -> None:

@@ -23,7 +23,6 @@ from fnotool.pdes.random_field import periodic_field
 from fnotool.spectral import fft_wavenumbers, resize
 
 _INITIAL_GRID = 256
-_SHARE_OF_OTHER_FLOWS = 0.7
 _COURANT = 2.0  # Of the fastest kept wave; RK4 is stable up to 2.8.
 _MOST_STEPS = 100_000  # For one unit of time.
 _GRIDS = (1e-3, 48), (3e-4, 96), (1e-4, 128), (0, 256)  # The first to try, from each viscosity up.
@@ -80,12 +79,13 @@ class Solver:
 class NavierStokes(EvolvingPDE):
     """`published` starts from a random field, and its frames are at t = 1, 2, ... times `time_step`.
 
-    `rich` starts most runs from other smooth flows, and its first frame is the initial state.
+    `rich` starts the share `other_flows` of its runs from other smooth flows. Its first frame is the initial state.
     """
 
     name: Literal["navier-stokes"] = "navier-stokes"
     samples_per_thread: ClassVar[int] = 16
     family: Literal["published", "rich"] = "published"
+    other_flows: float = Field(0.7, ge=0, le=1)
     viscosity: PositiveFloat = 1e-3
     grid: int = Field(64, ge=4, le=1024)
     frames: Frames = 50
@@ -104,7 +104,7 @@ class NavierStokes(EvolvingPDE):
         )
 
     def initial(self, rng: np.random.Generator, stream: Stream = Stream.EXPORTED) -> np.ndarray:
-        if self.family == "rich" and rng.random() < _SHARE_OF_OTHER_FLOWS:
+        if self.family == "rich" and rng.random() < self.other_flows:
             return smooth_flow(_INITIAL_GRID, rng)
         return periodic_field(_INITIAL_GRID, alpha=2.5, tau=7, rng=rng)
 

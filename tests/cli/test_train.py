@@ -19,7 +19,7 @@ def test_auto_learns_a_steady_problem_and_predict_and_eval_agree(cli, pairs):
     assert written >= {"model.safetensors", "checkpoint.safetensors", "config.yaml", "metrics.jsonl", "loss.png"}
     (result,) = cli("eval run --data pairs.pt --json").json["results"]
     assert result["rel_l2"] < 0.02
-    assert result["baseline"]["rel_l2"] == pytest.approx(relative_l2(y.mean(0).expand_as(y), y).mean().item())
+    assert result["baseline"]["rel_l2"] == pytest.approx(relative_l2(y[:27].mean(0).expand_as(y), y).mean().item())
 
     Path("run/model.safetensors").rename("alone.safetensors")
     cli("predict alone.safetensors --data pairs.pt -o y.npy -o y.h5 -o y.png")

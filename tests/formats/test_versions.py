@@ -37,6 +37,31 @@ def test_a_run_resumes_with_its_log(cli):
     assert (after[:4], len(after)) == (before, 8) and after[-1].loss < 2 * before[-1].loss
 
 
+def test_a_run_resumes_with_its_own_settings_though_its_preset_has_changed(cli):
+    before = cli("info recipe --json").json["config"]
+    line = "train navier-stokes -o recipe --data flow.h5 --resume"
+    assert "train.lr=0.02, not 0.5" in cli(line, "--set", "train.lr=0.5", code=1).err
+    for epochs in (3, 4):
+        assert "Resuming" in cli(line, "--epochs", epochs).err
+    after = cli("info recipe --json").json["config"]
+    assert (after["model"], after["train"]["lr"], after["data"]["train_with"]) == (before["model"], 0.02, {})
+
+
+def test_what_a_run_was_trained_on_is_found_from_its_data(cli):
+    config = Path("run/config.yaml")
+    config.write_text(config.read_text().replace("/tmp/version1/", ""))
+    assert cli("eval run --data flow.h5 --json").json["results"][0]["trained_on"] == 3
+
+
+def test_a_model_of_version_2_gives_the_same_prediction_and_scores_and_resumes(cli):
+    shutil.copytree(Path(__file__).with_name("version2"), "two")
+    data = "--data two/pairs.npz --axes n,x"
+    cli(f"predict two/run {data} -o now.npy")
+    np.testing.assert_allclose(np.load("now.npy"), np.load("two/predicted.npy"), atol=1e-6)
+    assert cli(f"eval two/run {data} --json").json["results"][0]["trained_on"] == 11
+    assert "Resuming" in cli(f"train auto -o two/run {data} --epochs 8 --resume").err
+
+
 def test_a_run_s_config_is_still_a_preset(cli):
     sketched = cli("train run/config.yaml --data flow.h5 --dry-run --json").json
     assert sketched["parameters"] == cli("info run --json").json["parameters"]
