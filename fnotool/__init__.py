@@ -3,13 +3,13 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from fnotool.errors import UserError
+from fnotool.errors import Caution, UserError
 
 if TYPE_CHECKING:
     from fnotool.api import load, predict, rollout, upscale
 
 __version__ = "0.2.0"
-__all__ = ["UserError", "load", "predict", "rollout", "upscale"]
+__all__ = ["Caution", "UserError", "load", "predict", "rollout", "upscale"]
 
 
 def __getattr__(name: str) -> Any:

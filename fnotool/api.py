@@ -41,11 +41,13 @@ def upscale(
     tolerance: float | None = None,
     seed: int = 0,
     tile: int | None = None,
+    denoise: float = 1.0,
+    wrap: bool = False,
 ) -> Image.Image:
     """Enlarge a picture, upright and with its transparency. `steps` above 1 or a `tolerance` samples fine texture."""
     sampling = parse(Sampling, {"steps": steps, "tolerance": tolerance, "seed": seed}, "sampling")
     keep_freed_memory()
-    target, method = Target(scale), Method(sampling, tile)
+    target, method = Target(scale), Method(sampling, tile, denoise=denoise, wrap=wrap)
     return to_pillow(upscale_picture(as_upscaler(*_named(model)), from_pillow(image), target, method))
 
 

@@ -37,7 +37,7 @@ _COLUMNS: dict[str, tuple[str, Callable[[Any], str]]] = {
     "ms_per_step": ("ms a step", _three_digits),
     "seconds_per_epoch": ("s an epoch", _three_digits),
     "peak_memory_mib": ("Peak MiB", _three_digits),
-    "trained_on": ("Trained on", "{} samples".format),
+    "trained_on": ("Samples trained on", str),
     "unfinished": ("Unfinished", str),
     "failure": ("Not scored", str),
     "quoted": ("Paper (quoted)", str),

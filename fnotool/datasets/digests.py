@@ -59,7 +59,9 @@ class Digests:
     def to_keep(self, rows: Sequence[int], frames: range) -> np.ndarray:
         """Those of some of these frames. One that several samples share, such as a common start, marks none of them."""
         hashes = self.of_frames()
-        values, counts = np.unique(np.unique(hashes, axis=0), return_counts=True)
+        distinct = np.sort(np.unique(hashes, axis=0))
+        repeats = np.diff(distinct, prepend=0) == 0  # Within a sample, as in a cycle.
+        values, counts = np.unique(distinct[~repeats], return_counts=True)
         stride = math.ceil(len(rows) * len(frames) / MOST_KEPT)
         return np.setdiff1d(hashes[list(rows)][:, frames[::-stride]], [0, *values[counts > 1]])
 

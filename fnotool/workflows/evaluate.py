@@ -116,7 +116,9 @@ def _trained_on(name: str, seen: Seen, digests: np.ndarray) -> int:
     """How many of the samples, which have a row of digests each, the model was trained on. Any draw a caution."""
     count = int(np.isin(digests, seen.digests.numpy()).any(1).sum())
     if count:
-        caution(f"{name} was trained on at least {count} of these {len(digests)} samples, so its score flatters it")
+        caution(
+            f"{name} was trained on this data (samples: at least {count} of {len(digests)}), so the score flatters it"
+        )
     return count
 
 

@@ -72,6 +72,8 @@ class Session:
             raise UserError(f"{self.folder.checkpoint} holds no optimiser state; use it with --init")
         self.trainer.restore(saved.state["trainer"])
         report(Note(f"Resuming {self.folder.path} at {self.trainer.progress:.0%} of its budget."))
+        if self.team.leads and (update := self.folder.diverged_at):
+            caution(f"{self.folder.path} diverged at update {update:,}, and may well do so again")
 
     def _card(self, validation: float | None = None, scores: tuple[dict, ...] = ()) -> Card:
         model, position = self.prepared.model, self.trainer.position

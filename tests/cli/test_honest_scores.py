@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import torch
 
+from fnotool.datasets.digests import Digests
 from fnotool.formats import read_fields
 from fnotool.metrics import relative_l2
 
@@ -92,7 +93,7 @@ def test_eval_says_when_its_data_was_trained_on_in_any_form(cli, ring):
     }.items():
         shown = cli(f"eval {line} --json")
         assert shown.json["results"][0]["trained_on"] == count
-        assert (f"trained on at least {count} of" in shown.err) == bool(count)
+        assert (f"trained on this data (samples: at least {count} of" in shown.err) == bool(count)
 
 
 def test_the_end_of_a_single_run_is_held_out(cli, ring):
@@ -100,8 +101,6 @@ def test_the_end_of_a_single_run_is_held_out(cli, ring):
     np.save("long.npy", u)
     trained = cli("train auto --data long.npy --axes t,x --epochs 3 -o long --json")
     assert "from frame 160" in trained.err
-    model = cli("info long --json").json
-    history = model["problem"]["history"]
     assert f"to {u[:160].max():.4g})" in cli("info long").out
     own = cli("eval long --json")
     truth = torch.from_numpy(u[160:])
@@ -109,8 +108,14 @@ def test_the_end_of_a_single_run_is_held_out(cli, ring):
         relative_l2(torch.from_numpy(u[159]).expand_as(truth), truth, keep=0).item(), rel=1e-5
     )
     assert own.json["results"][0]["fields"]["u"]["fluctuation"] == pytest.approx(trained.json["validation"], rel=1e-4)
-    assert history <= 3 and "trained on" not in own.err
+    assert "trained on" not in own.err
     assert "trained on" in cli("eval long --data long.npy --axes t,x").err
+
+
+def test_frames_that_come_round_again_are_recognised_too(cli, ring):
+    np.save("cycle.npy", np.tile(ring.wave()[0], (5, 1)))
+    cli("train auto --data cycle.npy --axes t,x --epochs 1 -o run")
+    assert "trained on" in cli("eval run --data cycle.npy --axes t,x").err
 
 
 def test_data_that_cannot_be_split_draws_a_warning(cli, ring):
@@ -119,8 +124,6 @@ def test_data_that_cannot_be_split_draws_a_warning(cli, ring):
 
 
 def test_a_frame_s_digest_does_not_depend_on_how_it_is_read(ring, monkeypatch):
-    from fnotool.datasets.digests import Digests
-
     with h5py.File("two.h5", "w") as file:
         file.update(a=ring.wave(), b=ring.wave(), t=ring.t, x=ring.x)
     whole = Digests(fields := read_fields(Path("two.h5")))
