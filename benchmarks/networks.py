@@ -50,7 +50,7 @@ def _settings(case: Case) -> Tree:
 
 def ours(case: Case, training: bool) -> Job:
     config, frames = resolve("dsfno-navier-stokes", _settings(case), silent), _frames(case, case.batch)
-    model = Surrogate(config.model, pose(config.task, _fields(case, frames)))
+    model = Surrogate(config.model, pose(config.task, _fields(case, frames), config.data))
     inputs = frames[:, : int(not case.history)]
     samples = Samples(frames[:, inputs.shape[1] :, None], inputs, "noise", range(case.batch))
     model.measure(samples)

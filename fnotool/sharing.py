@@ -40,7 +40,7 @@ def hold_threads(count: int | None) -> bool:
     """
     if not (share := _share.get()):
         return False
-    torch.set_num_threads(count or share.most)
+    torch.set_num_threads(min(count or share.most, share.most))
     share.held = True
     return torch.get_num_threads() < share.most
 

@@ -30,6 +30,8 @@ class Watch:
         count = len(model.problem.outputs)
         self._low, self._high = model.low[:count].cpu(), model.high[:count].cpu()
         self._width = (self._high - self._low).maximum(model.std[:count].cpu())
+        if not (model.low.any() or model.high.any()):  # It was built and never trained, so it has no range.
+            self._width = self._width + math.inf
         settings = model.problem.generator or {}
         self._generator = parse(kind, settings, "the model") if (kind := PDES.get(settings.get("name", ""))) else None
 

@@ -1,5 +1,6 @@
 """Finding the model that a name stands for."""
 
+from contextlib import suppress
 from pathlib import Path
 
 import torch
@@ -48,27 +49,24 @@ def data_of(run: RunFolder) -> DataConfig:
     return parse(DataConfig, read_preset(str(run.config)).get("data", {}), run.config)
 
 
-def _record_run(run: RunFolder) -> None:
-    """Whatever a command takes from a run, all of the run and of its data is an input."""
-    record_input(*run.files)
-    try:
-        with guarded():
-            data = data_of(run)
-    except UserError:  # The weights need no config.yaml.
-        return
-    for path in filter(None, (data.path, data.test_path)):
-        files = data_files(path)
-        record_input(*files)
-        if path.is_dir() and all(map(is_pack, files)):
-            record_input(*(file for file in path.rglob("*") if file.suffix.lower() in FORMATS))
+def _files_of(run: RunFolder) -> list[Path]:
+    """Its own, and those of its data as far as they can be found: the weights need no `config.yaml`."""
+    files = run.files
+    with guarded(), suppress(UserError, OSError):
+        data = data_of(run)
+        for path in filter(None, (data.path, data.test_path)):
+            files += (arrays := data_files(path))
+            if path.is_dir() and all(map(is_pack, arrays)):
+                files += (file for file in path.rglob("*") if file.suffix.lower() in FORMATS)
+    return files
 
 
 def open_model(model: str, device: torch.device = CPU) -> Checkpoint:
-    """A run that has not finished draws a caution."""
+    """All of a run counts as the command's input, and one that has not finished draws a caution."""
     path = locate(model)
     if run := run_of(path):
         run.require_known_version()
-        _record_run(run)
+        record_input(*_files_of(run))
     checkpoint = open_run(run, model) if run and path.is_dir() else open_file(path, run, model)
     checkpoint.model.to(device)
     return checkpoint

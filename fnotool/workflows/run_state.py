@@ -48,7 +48,7 @@ def _newest_good(run: RunFolder) -> tuple[Checkpoint, str]:
     if run.diverged_at or (latest.state and latest.state["trainer"]["position"].get("unstable")):
         choices += [(best, "its best earlier weights")] if (best := _best_of(latest)) else []
         choices += [(load_checkpoint(run.model), "the model that it had finished before")] if run.model.exists() else []
-    chosen, which = min(choices, key=lambda choice: choice[0].card.validation or inf)
+    chosen, which = min(reversed(choices), key=lambda choice: choice[0].card.validation or inf)
     return replace(chosen, condition=_condition(run, latest)), which
 
 

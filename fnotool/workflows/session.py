@@ -63,7 +63,8 @@ class Session:
         """A budget in epochs resumes exactly, so it keeps the number of threads that it began with."""
         count = saved.state["threads"] if saved and saved.state else torch.get_num_threads()
         if self.config.train.epochs and hold_threads(count):
-            report(Note(f"Threads: {count}, as the machine was busy when this run began; --threads overrules that."))
+            cause = "as it had before" if saved else "since other programs are using the rest"
+            report(Note(f"Threads: {count}, {cause}. The run keeps to them, unless --threads is given."))
 
     def restore(self, saved: Checkpoint, report: Report) -> None:
         if saved.card.runs[-1].data_hash != self.prepared.data_hash:
