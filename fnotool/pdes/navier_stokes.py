@@ -17,13 +17,12 @@ from torch import Tensor
 
 from fnotool.errors import UserError
 from fnotool.formats.well import Layout
-from fnotool.pdes.flows import smooth_flow
+from fnotool.pdes.flows import has_seam, is_patterned, is_rough, smooth_flow
 from fnotool.pdes.pde import EvolvingPDE, Frames, Stream
 from fnotool.pdes.random_field import periodic_field
 from fnotool.spectral import fft_wavenumbers, resize
 
 _INITIAL_GRID = 256
-_SHARE_OF_OTHER_FLOWS = 0.7
 _COURANT = 2.0  # Of the fastest kept wave; RK4 is stable up to 2.8.
 _MOST_STEPS = 100_000  # For one unit of time.
 _GRIDS = (1e-3, 48), (3e-4, 96), (1e-4, 128), (0, 256)  # The first to try, from each viscosity up.
@@ -80,12 +79,13 @@ class Solver:
 class NavierStokes(EvolvingPDE):
     """`published` starts from a random field, and its frames are at t = 1, 2, ... times `time_step`.
 
-    `rich` starts most runs from other smooth flows, and its first frame is the initial state.
+    `rich` starts the share `other_flows` of its runs from other smooth flows. Its first frame is the initial state.
     """
 
     name: Literal["navier-stokes"] = "navier-stokes"
     samples_per_thread: ClassVar[int] = 16
     family: Literal["published", "rich"] = "published"
+    other_flows: float = Field(0.7, ge=0, le=1)
     viscosity: PositiveFloat = 1e-3
     grid: int = Field(64, ge=4, le=1024)
     frames: Frames = 50
@@ -104,7 +104,7 @@ class NavierStokes(EvolvingPDE):
         )
 
     def initial(self, rng: np.random.Generator, stream: Stream = Stream.EXPORTED) -> np.ndarray:
-        if self.family == "rich" and rng.random() < _SHARE_OF_OTHER_FLOWS:
+        if self.family == "rich" and rng.random() < self.other_flows:
             return smooth_flow(_INITIAL_GRID, rng)
         return periodic_field(_INITIAL_GRID, alpha=2.5, tau=7, rng=rng)
 
@@ -172,6 +172,16 @@ class NavierStokes(EvolvingPDE):
         if vorticity.shape[-1] != stride * self.grid:
             vorticity = resize(vorticity[:, None], (stride * self.grid,) * 2)[:, 0]
         return vorticity[:, ::stride, ::stride]
+
+    def unlike_its_own(self, states: Tensor, steps: int) -> dict[str, str]:
+        w = states[:, -1].double()
+        if has_seam(w):
+            return {"seam": "the vorticity jumps from one edge to the opposite one, but the model's domain is periodic"}
+        if is_rough(w, self.viscosity):
+            return {"rough": "the vorticity has finer detail than the smooth flows that the model was trained on"}
+        if self.family == "published" and is_patterned(w):
+            return {"pattern": "the model knows only flows that its forcing drove from a weak random field"}
+        return {}
 
     def symmetry(self, fields: Tensor, rng: np.random.Generator) -> Tensor:
         """The maps that leave the forcing as it is: shifts along its level lines, a mirror and a half turn."""

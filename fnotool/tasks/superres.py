@@ -156,6 +156,11 @@ class SuperResTask:
                 scores.append(score_picture(self.model, image, _VALIDATION_SCALE, "y", damage).psnr)
         return float(10 ** (-np.mean(scores) / 20))
 
+    def baseline(self) -> tuple[str, float] | None:
+        pictures = (centre(picture.image(), _VALIDATION_SIDE) for picture in self._validation)
+        scores = [score_picture(None, picture, _VALIDATION_SCALE, "y").psnr for picture in pictures]
+        return ("bicubic", float(10 ** (-np.mean(scores) / 20))) if scores else None
+
     def finish(self, updates: int, seed: int) -> None:
         """Fit a score network's time steps, so that a few come close to a fine solution.
 

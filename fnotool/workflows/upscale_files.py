@@ -1,93 +1,32 @@
-"""`fnotool upscale`: which files to read and write, and the batch."""
+"""`fnotool upscale`: from one file or pipe to another."""
 
-import re
-from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+import sys
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
-from fnotool.errors import UsageError, UserError, unknown
-from fnotool.formats.picture import Picture, check_fits, eight_bit, peek, read_picture, to_pillow, write_picture
-from fnotool.formats.picture_folder import FORMATS, find_pictures, require_heic
-from fnotool.guard import check_output, record_input
+from fnotool.errors import UsageError, UserError, needs_extra
+from fnotool.files import atomic
+from fnotool.formats.picture import Picture, eight_bit, to_pillow
+from fnotool.formats.picture_folder import FORMATS
+from fnotool.formats.picture_reader import peek, read_picture, require_heic
+from fnotool.formats.picture_writer import QUALITY, check_fits, encode_picture, left_out, without_tags
+from fnotool.guard import check_output
 from fnotool.models.difffno import DiffFNO
 from fnotool.models.super_resolve import Method
 from fnotool.plots.zoom import plot_zoom
+from fnotool.progress import Note, Report
 from fnotool.resample import Size
 from fnotool.workflows.upscale import Target, upscale_picture
-
-_OUTPUT_STEM = re.compile(r"(.+?)(_[a-z]{3,4})?_(x[\d.]+|\d+x\d+|[wh]\d+)(_\d+)?(_compare)?")
-
-
-@dataclass(frozen=True)
-class Job:
-    source: Path
-    output: Path
-    compare: bool = False
-
-    @property
-    def outputs(self) -> list[Path]:
-        return [self.output, *([self.output.with_name(f"{self.output.stem}_compare.png")] if self.compare else [])]
-
-
-def _originals(folder: Path, output: Path | None, recursive: bool) -> list[Path]:
-    """The pictures in a folder, less the results of earlier runs."""
-    pictures = find_pictures(folder, recursive)
-    stems = {(path.parent, path.stem) for path in pictures}
-    inner = output and output.resolve() != folder.resolve() and output.resolve().is_relative_to(folder.resolve())
-
-    def is_result(path: Path) -> bool:
-        if inner and output and path.resolve().is_relative_to(output.resolve()):
-            return True
-        found = _OUTPUT_STEM.fullmatch(path.stem)
-        return bool(found and {(path.parent, found[1]), (path.parent, found[1] + (found[2] or ""))} & stems)
-
-    return [path for path in pictures if not is_result(path)]
-
-
-def plan(
-    inputs: Sequence[Path], output: Path | None, tag: str, file_format: str | None, recursive: bool, compare: bool
-) -> list[Job]:
-    """Pair each picture with an output of its own."""
-    suffix = file_format and f".{file_format.lower().lstrip('.')}"
-    if suffix and suffix not in FORMATS:
-        raise UsageError(unknown("format", file_format, (known[1:] for known in FORMATS)))
-    folders: dict[Path, Path] = {}  # Where each picture's output goes.
-    for given in inputs:
-        for path in _originals(given, output, recursive) if given.is_dir() else find_pictures(given):
-            below = path.parent.relative_to(given) if given.is_dir() else Path()
-            folders[path] = output / below if output else path.parent
-    record_input(*folders)
-    if output and len(inputs) == 1 and inputs[0].is_file() and output.suffix and not output.is_dir():
-        if output.suffix.lower() not in FORMATS:
-            raise UsageError(unknown("picture suffix", output.suffix, FORMATS))
-        if suffix and FORMATS[suffix] != FORMATS[output.suffix.lower()]:
-            raise UsageError(f"--format {file_format} contradicts the name {output}")
-        return [Job(inputs[0], output, compare)]
-    if output and (output.is_file() or (output.suffix.lower() in FORMATS and not output.exists())):
-        raise UsageError(f"for a folder or several pictures -o is a folder, not the file {output}")
-
-    def named(path: Path, middle: str = "", end: str = "") -> Path:
-        own = path.suffix if path.suffix.lower() in FORMATS else ".png"
-        return folders[path] / f"{path.stem}{middle}_{tag}{end}{suffix or own}"
-
-    def key_of(name: Path) -> str:
-        """Without case, as on some file systems; and without the suffix, which a comparison does not keep."""
-        return str(name.with_suffix("") if compare else name).lower()
-
-    wanted, taken, jobs = Counter(key_of(named(path)) for path in folders), Counter[str](), []
-    for path in folders:
-        middle = f"_{path.suffix[1:].lower()}" if wanted[key_of(named(path))] > 1 else ""
-        taken[key := key_of(named(path, middle))] += 1
-        jobs.append(Job(path, named(path, middle, f"_{taken[key]}" if taken[key] > 1 else ""), compare))
-    return jobs
+from fnotool.workflows.upscale_plan import PIPE, Job, is_video
 
 
 def _draw_comparison(path: Path, small: Picture, large: Picture, target: Target) -> None:
     bicubic = upscale_picture(None, replace(small, frames=small.frames[:1]), target, Method())
-    shown = (to_pillow(replace(picture, frames=[eight_bit(picture.frames[0])])) for picture in (bicubic, large))
-    plot_zoom(path, dict(zip(("Bicubic", "fnotool"), shown)))
+    shown = (without_tags(replace(picture, frames=[eight_bit(picture.frames[0])])) for picture in (bicubic, large))
+    plot_zoom(path, dict(zip(("Bicubic", "fnotool"), map(to_pillow, shown))))
 
 
 @contextmanager
@@ -98,28 +37,77 @@ def _naming(job: Job) -> Iterator[None]:
         raise UserError(f"{job.source} -> {job.output}: {error}") from None
 
 
-def upscale_file(
-    model: DiffFNO,
-    job: Job,
-    target: Target,
-    method: Method,
-    overwrite: bool,
-    on_progress: Callable[[float], None],
-) -> Size:
-    """Do one job, and give the size written."""
-    for output in job.outputs:
-        check_output(output, overwrite)
-    require_heic(job.output)
-    file_format = FORMATS[job.output.suffix.lower()]
-    shapes = peek(job.source)
-    with _naming(job):  # Before decoding. EXIF may turn the picture, so it is taken the way that gives less.
-        target.sizes(sorted(shape, reverse=bool(target.height)) for shape in shapes)
-    picture = read_picture(job.source)
-    with _naming(job):
-        sizes = target.sizes(frame.shape for frame in picture.frames)
-        check_fits(picture, max(max(size) for size in sizes), file_format)
-        large = upscale_picture(model, picture, target, method, on_progress)
-        write_picture(job.output, large, file_format)
-        if job.compare:
-            _draw_comparison(job.outputs[1], picture, large, target)
-    return sizes[0]
+def _read(source: Path) -> tuple[str, bytes]:
+    """What to call it, and what it holds."""
+    if source == PIPE:
+        return "standard input", sys.stdin.buffer.read()
+    return str(source), source.read_bytes()
+
+
+def _write(output: Path, data: bytes) -> None:
+    if output == PIPE:
+        sys.stdout.buffer.write(data)
+        sys.stdout.buffer.flush()
+    else:
+        with atomic(output) as scratch:
+            scratch.write_bytes(data)
+
+
+def check_jobs(jobs: list[Job], quality: int | None) -> None:
+    """Refuse what could only be a slip."""
+    if quality and not any(is_video(job.source) or FORMATS[job.suffix] in QUALITY for job in jobs):
+        raise UsageError(f"--quality is for JPEG, WebP, AVIF, HEIC and video, and {jobs[0].suffix} has none")
+    if jobs[0].source == PIPE and sys.stdin.isatty():
+        raise UsageError("standard input is a terminal; pipe a picture in, or name a file")
+    if jobs[0].output == PIPE and sys.stdout.isatty():
+        raise UsageError("standard output is a terminal; pipe the picture on, or name a file with -o")
+
+
+@dataclass(frozen=True)
+class FileUpscaler:
+    """What the jobs of one command share."""
+
+    model: DiffFNO
+    target: Target
+    method: Method
+    quality: int | None
+    overwrite: bool
+    report: Report
+
+    def run(self, job: Job, on_progress: Callable[[float], None]) -> Size:
+        """Do one job, and give the size written."""
+        for output in job.outputs if job.output != PIPE else ():
+            check_output(output, self.overwrite)
+        return self._video(job, on_progress) if is_video(job.source) else self._picture(job, on_progress)
+
+    def _warn(self, job: Job, text: str) -> None:
+        self.report(Note(f"{job.source}: {text}", warning=True))
+
+    def _video(self, job: Job, on_progress: Callable[[float], None]) -> Size:
+        with needs_extra("video", f"{job.source} is a video"):
+            from fnotool.workflows.upscale_video import upscale_video
+        with _naming(job):
+            warn = partial(self._warn, job)
+            return upscale_video(self.model, job, self.target, self.method, self.quality, warn, on_progress)
+
+    def _picture(self, job: Job, on_progress: Callable[[float], None]) -> Size:
+        target, file_format = self.target, FORMATS[job.suffix]
+        if file_format == "HEIF":
+            require_heic(job.output)
+        with _naming(job):
+            name, data = _read(job.source)
+        shapes = peek(name, data)
+        with _naming(job):  # Before decoding. EXIF may turn the picture, so it is taken the way that gives less.
+            target.sizes(sorted(shape, reverse=bool(target.height)) for shape in shapes)
+        picture = read_picture(name, data)
+        del data
+        with _naming(job):
+            sizes = target.sizes(frame.shape for frame in picture.frames)
+            check_fits(picture, max(max(size) for size in sizes), file_format)
+            for kind in left_out(picture, file_format):
+                self._warn(job, f"its {kind.upper()} does not fit in this {file_format}; --format png keeps it")
+            large = upscale_picture(self.model, picture, target, self.method, on_progress)
+            _write(job.output, encode_picture(large, file_format, self.quality))
+            if job.compare:
+                _draw_comparison(job.outputs[1], picture, large, target)
+        return sizes[0]

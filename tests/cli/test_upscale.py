@@ -1,6 +1,7 @@
 import errno
 import json
 import os
+import re
 import sys
 from pathlib import Path
 
@@ -45,10 +46,10 @@ def test_size_and_name(cli, small, flags, name, size):
     assert Image.open(name).size == size
 
 
-def test_the_command_and_python_agree_and_scale_1_changes_nothing(cli, small):
+def test_the_command_and_python_agree_and_scale_1_hardly_changes_a_clean_picture(cli, small):
     cli("upscale in.png --scale 3.2")
     assert error(Image.open("in_x3.2.png"), fnotool.upscale(small, 3.2)) == 0
-    assert error(fnotool.upscale(small, 1), small) == 0
+    assert error(fnotool.upscale(small, 1), small) < 2
 
 
 @pytest.mark.parametrize("scale", [1.25, 2, 3.2, 8])
@@ -143,8 +144,30 @@ def test_one_bad_file_does_not_stop_a_batch_and_a_second_run_repeats_nothing(cli
     assert names("in/large") == ["a_x3.jpg", "a_x3.png", "b[red]_x3.png", "sub/c_x3.png", "图_x3.png"]
 
 
+def test_each_picture_in_a_folder_is_done_or_named_as_skipped(cli, small):
+    Path("pics/sub").mkdir(parents=True)
+    done = ["a", "a_x40", "b", "b_h7_compare", "b_w1"]
+    for name in [*done, ".hidden", "sub/c"]:
+        small.save(f"pics/{name}.png")
+    Path("pics/d.jxl").touch()
+    said = cli("upscale pics --scale 2 -o big").err
+    assert names("big") == sorted(f"{name}_x2.png" for name in done)
+    assert re.findall(r"Skipped pics.(.*?):", said) == [".hidden.png", "d.jxl", "sub"]
+
+
+@pytest.mark.parametrize("flag", ["--scale 1.23456789", "--width 50", "--height 50", "--size 50x31"])
+def test_a_second_run_names_the_first_one_s_results_and_leaves_them(cli, small, flag):
+    exif = Image.Exif()
+    exif[ExifTags.Base.Orientation] = 6
+    small.save("in.jpg", exif=exif)
+    cli(f"upscale . {flag} --compare")
+    first = names()
+    said = cli(f"upscale . {flag} --compare --overwrite").err
+    assert names() == first and said.count("the result of an earlier run") == len(first) - 2 == 4
+
+
 def as_shown(path):
-    """By libvips, which `upscale` uses for 16 bits alone: upright, in sRGB and on grey, with its frames in a column."""
+    """By libvips, which `upscale` does not use: upright, in sRGB and on grey, with its frames in a column."""
     several = {"n": -1} if path.suffix in (".gif", ".webp") else {}
     image = pyvips.Image.new_from_buffer(path.read_bytes(), "", **several).autorot()
     if image.interpretation == "cmyk" and not image.get_typeof("icc-profile-data"):  # Viewers differ on such a file.
@@ -238,13 +261,13 @@ def test_an_output_that_is_too_large_is_refused_before_any_computing(cli, small,
 
 
 def test_a_full_disk_leaves_no_file_and_an_input_is_never_replaced(cli, small, monkeypatch):
-    def fill(image, path, *arguments, **options):
-        path.write_bytes(b"half")
+    def fill(path, data):
+        path.write_text("half")
         raise OSError(errno.ENOSPC, "No space left on device")
 
     before = Path("in.png").read_bytes()
     assert "also an input" in cli("upscale in.png --scale 2 -o in.png --overwrite", code=1).err
-    monkeypatch.setattr(Image.Image, "save", fill)
+    monkeypatch.setattr(Path, "write_bytes", fill)
     assert "No space left" in cli("upscale in.png --scale 2", code=1).err
     assert names() == ["in.png"] and Path("in.png").read_bytes() == before
 
@@ -304,6 +327,29 @@ def test_fine_tuning_starts_from_the_bundled_weights_at_a_gentle_rate(cli, photo
     assert json.loads(Path("run/metrics.jsonl").read_text().splitlines()[0])["lr"] == pytest.approx(2e-4)
     ours, bundled = (x["psnr"] for x in cli("eval run upscaler --data mine.png --scale 4 --json").json["results"])
     assert ours == pytest.approx(bundled, abs=0.3) and ours != bundled
+
+
+def test_with_wrap_a_texture_is_enlarged_as_the_middle_of_a_wall_of_it(cli, small):
+    Image.fromarray(np.tile(small, (3, 3, 1))).save("wall.png")
+    cli("upscale in.png wall.png --scale 2")
+    cli("upscale in.png --scale 2 --wrap -o wrapped.png")
+    middle = np.asarray(Image.open("wall_x2.png"))[60:120, 80:160]
+    plain, wrapped = (error(np.asarray(Image.open(name))[:, 0], middle[:, 0]) for name in ("in_x2.png", "wrapped.png"))
+    assert wrapped < plain / 3
+
+
+def test_denoise_reaches_the_model_and_lies_from_0_to_1(cli, small, monkeypatch):
+    shares = []
+
+    def note(model, pixels, size, method, on_progress):
+        shares.append(method.denoise)
+        return pixels.new_zeros(3, *size)
+
+    monkeypatch.setattr("fnotool.workflows.upscale.super_resolve", note)
+    for flags in ("", "--denoise 0.25"):
+        cli(f"upscale in.png --scale 2 --overwrite {flags}")
+    assert shares == [1, 0.25]
+    assert "from 0 to 1" in cli("upscale in.png --scale 2 --denoise 2", code=2).err
 
 
 def test_comparisons_do_not_collide(cli, small):
