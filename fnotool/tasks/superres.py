@@ -140,26 +140,23 @@ class SuperResTask:
             return [loss * (_DIFFUSION_WEIGHT if self._learns_mean else 1)]
         return []
 
-    def validate(self) -> float | None:
+    def _validation_error(self, model: DiffFNO | None) -> float:
         """The root-mean-square error on Y at x4 that corresponds to the mean PSNR.
 
         Under `task.damage` each picture counts once clean, and once with a random damage that never changes.
         """
-        if not self._validation:
-            return None
         rng, scores = np.random.default_rng(0), []
         for picture in self._validation:
             image = centre(picture.image(), _VALIDATION_SIDE)
-            scores.append(score_picture(self.model, image, _VALIDATION_SCALE, "y").psnr)
-            if self.config.damage:
-                damage = Damage.draw(self.config.damage, rng)
-                scores.append(score_picture(self.model, image, _VALIDATION_SCALE, "y", damage).psnr)
+            damages = [None, Damage.draw(self.config.damage, rng)] if self.config.damage else [None]
+            scores += [score_picture(model, image, _VALIDATION_SCALE, "y", damage).psnr for damage in damages]
         return float(10 ** (-np.mean(scores) / 20))
 
+    def validate(self) -> float | None:
+        return self._validation_error(self.model) if self._validation else None
+
     def baseline(self) -> tuple[str, float] | None:
-        pictures = (centre(picture.image(), _VALIDATION_SIDE) for picture in self._validation)
-        scores = [score_picture(None, picture, _VALIDATION_SCALE, "y").psnr for picture in pictures]
-        return ("bicubic", float(10 ** (-np.mean(scores) / 20))) if scores else None
+        return ("bicubic", self._validation_error(None)) if self._validation else None
 
     def finish(self, updates: int, seed: int) -> None:
         """Fit a score network's time steps, so that a few come close to a fine solution.
