@@ -18,6 +18,9 @@ The figures are frequencies, in cycles per pixel of the damaged picture.
 """
 
 _OF_NOISE = 3  # The first entries. They grow as the square root of its level.
+_POINT_SAMPLED = {"filtered": 1, "sharpened": 0.35, "gain at 0.45": 0.85} | dict.fromkeys(KINDS[-3:], 1.3)
+_FAINT = 8 / 255
+_DRAWN = 0.8, 0.9  # The shares of equal neighbours, among the close ones, between which a picture comes to count so.
 _SMALLEST_SIDE = 14  # That the convolutions leave something of.
 _FLOOR = 2e-3  # Of a filter's response, under the logarithm: about a thirtieth of one 8-bit level.
 
@@ -25,6 +28,19 @@ _FLOOR = 2e-3  # Of a filter's response, under the logarithm: about a thirtieth 
 def with_less_noise(damage: Tensor, share: Tensor) -> Tensor:
     """`damage` (..., kinds) with only `share` (...) of its noise. A model that is told so removes only that."""
     return torch.cat([damage[..., :_OF_NOISE] * share[..., None].sqrt(), damage[..., _OF_NOISE:]], dim=-1)
+
+
+def bounded_if_drawn(damage: Tensor, patches: Tensor, weights: Tensor) -> Tensor:
+    """`damage` (kinds,), with nothing but aliasing left in it if `patches` (N, 3, H, W) are of a clean drawing.
+
+    Noise, compression and blur all leave faint differences between neighbouring pixels. In pixel art and diagrams
+    neighbours are equal or far apart, and the network, which learned mostly from photos, may take that for noise.
+    """
+    steps = torch.cat([patches.diff(dim=axis).abs().amax(1).flatten(1) for axis in (2, 3)], dim=1)
+    equal_share = ((steps == 0).sum(1) / (steps < _FAINT).sum(1).clamp_min(1)) @ weights / weights.sum()
+    drawn = ((equal_share - _DRAWN[0]) / (_DRAWN[1] - _DRAWN[0])).clamp(0, 1)
+    most = damage.new_tensor([_POINT_SAMPLED.get(kind, 0) for kind in KINDS])
+    return damage.lerp(damage.clamp_min(0).minimum(most), drawn)
 
 
 class DamageEstimator(nn.Module):

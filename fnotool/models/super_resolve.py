@@ -10,7 +10,7 @@ from torch import Tensor
 
 from fnotool.devices import device_of, keep_heaps, mixed_precision
 from fnotool.errors import UsageError
-from fnotool.layers.damage_estimator import with_less_noise
+from fnotool.layers.damage_estimator import bounded_if_drawn, with_less_noise
 from fnotool.models.difffno import MEAN, DiffFNO, Sampling
 from fnotool.models.upscaling.few_step import FewStepDenoiser
 from fnotool.resample import Size, Window, mirror, quantise, resample
@@ -64,8 +64,10 @@ def estimate_damage(model: DiffFNO | None, low_res: Tensor) -> Tensor | None:
     patches = (patches.float() / _LEVELS[low_res.dtype]).expand(-1, 3, -1, -1).to(device_of(model))
     # Training draws places in proportion to their detail, so they count that way here.
     down, across = (patches.diff(dim=axis).abs().mean((1, 2, 3)) for axis in (2, 3))
+    weights = down + across + 0.1 / 255
     with mixed_precision(patches.device):
-        return model.encoder.estimator(patches[None], (down + across + 0.1 / 255)[None])[0].cpu()
+        damage = model.encoder.estimator(patches[None], weights[None])[0]
+    return bounded_if_drawn(damage, patches, weights).cpu()
 
 
 def _tile_sides(model: DiffFNO | None, scale: float, method: Method) -> tuple[int, int, int]:

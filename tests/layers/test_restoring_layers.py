@@ -4,7 +4,7 @@ import torch
 from scipy import ndimage
 from torch.testing import assert_close
 
-from fnotool.layers.damage_estimator import KINDS, DamageEstimator, with_less_noise
+from fnotool.layers.damage_estimator import KINDS, DamageEstimator, bounded_if_drawn, with_less_noise
 from fnotool.layers.steered import SteeredEDSR, SteeredFilter
 from fnotool.models.upscaling.narrowing import drop_channels
 
@@ -45,3 +45,12 @@ def test_channels_that_others_determine_are_dropped_at_no_cost():
     kept, narrow = drop_channels(weight, channels.cov(), 3)
     assert 2 in kept and 4 not in kept
     assert (narrow @ channels[kept] - weight @ channels).abs().max() == pytest.approx(0, abs=1e-3)
+
+
+def test_only_aliasing_is_believed_of_a_picture_with_no_faint_differences():
+    blocks, damage = torch.randint(2, (1, 3, 8, 8)).float().kron(torch.ones(4, 4)), torch.full((len(KINDS),), 0.3)
+    drawn = dict(zip(KINDS, bounded_if_drawn(damage, blocks, torch.ones(1)).tolist()))
+    assert [drawn[kind] for kind in ("colour noise", "JPEG", "softened", "aliasing at 1.0")] == pytest.approx(
+        [0, 0, 0, 0.3]
+    )
+    assert torch.equal(bounded_if_drawn(damage, blocks + torch.randn_like(blocks) / 255, torch.ones(1)), damage)

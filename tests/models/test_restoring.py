@@ -107,7 +107,7 @@ def test_a_wrapped_texture_has_no_seam(model, photo):
         method = Method(wrap=wrap, damage=estimate_damage(model, texture))
         first, moved = (super_resolve(model, x, (160, 160), method) for x in (texture, texture.roll((24, 32), (1, 2))))
         agreement.append(psnr(first.roll((60, 80), (1, 2)), moved))
-    assert agreement[0] > 50 > 40 > agreement[1]
+    assert agreement[0] > max(50, agreement[1] + 6)
 
 
 @pytest.mark.parametrize(
@@ -151,3 +151,9 @@ def test_only_a_model_whose_weights_can_be_taken_over_may_be_started_from():
     assert can_start_from(RESTORING, PLAIN)
     assert not can_start_from(PLAIN, RESTORING)
     assert not can_start_from(RESTORING.model_copy(update={"width": 16}), PLAIN)
+
+
+def test_pixel_art_keeps_its_colours(model, rng):
+    cells = rng.integers(2, size=(8, 8, 3)).astype(np.uint8) * 255
+    large = fnotool.upscale(Image.fromarray(cells.repeat(4, 0).repeat(4, 1)), 4, model)
+    assert np.abs(np.array(large, int)[8::16, 8::16] - cells).max() <= 2

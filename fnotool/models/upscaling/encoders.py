@@ -73,8 +73,10 @@ class RestoringEncoder(nn.Module):
             condition = self.embed(torch.cat([3 * damage, scale], dim=1))
         cleanness = 1 / (1 + damage.square().sum(1).view(-1, 1, 1, 1) / _SLIGHT_DAMAGE**2)
         strength = 1 - cleanness * pixel_size(window) ** 4
-        picture = torch.addcmul(low_res, strength, self.filter(low_res, condition))
-        return Reading(picture, self.body(centred(picture), condition), strength * _textured(low_res))
+        textured = _textured(low_res)
+        # The filter acts in full wherever there is any contrast, but leaves no halo on a flat background.
+        picture = torch.addcmul(low_res, strength * (8 * textured).clamp_max(1), self.filter(low_res, condition))
+        return Reading(picture, self.body(centred(picture), condition), strength * textured)
 
 
 Encoder = EDSREncoder | RDNEncoder | RestoringEncoder
