@@ -3,7 +3,7 @@ extends: parts/difffno-ablations
 about:
   summary: The bundled upscaler, a compact DiffFNO that undoes damage. Needs --data, a folder of pictures.
   source: fnotool's recipe
-  cost: 35 core-minutes
+  cost: 30 core-minutes
 
 data:
   validation: 12
@@ -44,12 +44,12 @@ train:
 
 variants:
   # Stages, each of which starts from a trained model by --init.
-  estimator:  # The damage estimate alone, which then sees four times as many pictures in a minute.
+  estimator:  # The damage estimate alone, which then sees five times as many pictures in a minute.
     about: {cost: 7 core-minutes}
     task: {mean_loss: false, damage: {restored: 1}}
     train: {minutes: 7, clock: cpu, lr: 1.5e-3, init_factor: 1, min_lr: 1.0e-4, warmup: 20, weight_decay: 0.01,
             seed: 5, validations: 1}
-  long:  # For training the bundled weights further. `finish` and `sampler` must follow.
+  long:  # For training the bundled weights further. `estimator`, `finish` and `sampler` follow it.
     about: {cost: 4 core-hours}
     train: {minutes: 240, clock: cpu, lr: 7.0e-4, init_factor: 1, min_lr: 4.0e-5, seed: 10, validations: 12}
   finish:  # With more patches the estimate is nearer a whole picture's, so the model learns to trust it more.

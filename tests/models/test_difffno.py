@@ -94,7 +94,7 @@ def test_each_switch_changes_the_output(input_layers, switches, randomise):
             changed(low_res, window, Sampling(steps=2))
 
 
-def test_the_bundled_model_s_fitted_steps_halve_the_error_of_uniform_ones(photo):
+def test_the_bundled_model_s_own_steps_halve_the_error_of_uniform_ones(photo):
     model, low_res = (
         fnotool.load("upscaler"),
         reduce_8_bit((255 * as_tensor(photo)[:, 40:104, 40:104]).byte(), (16, 16)),
