@@ -32,3 +32,10 @@ variants:
       stages:
         - {begin: 0, grid: 32, early: 1.2, noise: 0.001}
     train: {minutes: 16, batch_size: 12, lr: 1.5e-3}
+  polish:  # The third stage. What is left of the error is in the late frames.
+    about: {cost: 22 core-minutes}
+    data: {train_with: {other_flows: 0.3}, samples: 400}
+    task:
+      stages:
+        - {begin: 0, grid: 32, noise: 0.0005}
+    train: {minutes: 22, batch_size: 16, lr: 8.0e-4, power: 1.5, seed: 2, validations: 2}
