@@ -8,6 +8,7 @@ import pytest
 import torch
 
 import fnotool
+from fnotool.checkpoint import load_checkpoint, save_checkpoint
 from fnotool.errors import Caution
 from fnotool.metrics import relative_l2
 from fnotool.pdes import NavierStokes
@@ -74,7 +75,9 @@ def test_a_prediction_that_leaves_the_training_range_is_named_and_one_that_blows
 
 
 def test_a_blow_up_that_stays_finite_leaves_no_file(cli, ring, tmp_path):
-    cli("train auto --data w.npz --epochs 3 --set train.lr=1 --set train.warmup=0 --set train.keep=last -o run")
+    cli("train auto --data w.npz --epochs 1 -o run")
+    saved = load_checkpoint(path := tmp_path / "run/model.safetensors")
+    save_checkpoint(path, saved.model.state_dict() | {"network.out.bias": torch.tensor([1e3])}, saved.card)
     assert "blows up at step 1" in cli("rollout run --steps 1 -o o.npy -o o.h5", code=1).err
     assert not list(tmp_path.glob("o.*"))
 
