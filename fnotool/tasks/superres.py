@@ -15,10 +15,10 @@ from fnotool.diffusion.time_steps import LOGARITHMIC, adaptive_steps, fit_omega
 from fnotool.errors import UserError
 from fnotool.formats.picture_pack import StoredPicture
 from fnotool.layers.damage_estimator import with_less_noise
-from fnotool.layers.feature_distance import ResNetFeatures
+from fnotool.layers.feature_distance import load_feature_network
 from fnotool.models.difffno import DiffFNO
 from fnotool.models.upscaling.denoisers import ScoreNetwork
-from fnotool.models.upscaling.encoded import Encoded
+from fnotool.models.upscaling.encoded import RESIDUAL_STD, Encoded
 from fnotool.models.upscaling.few_step import FewStepDenoiser
 from fnotool.models.upscaling.transfer import transfer
 from fnotool.tasks.picture_pairs import Pairs, bicubic_pairs, damaged_pairs
@@ -33,6 +33,7 @@ _FIT_STEPS, _FIT_SIDE = 8, 48
 _MOST_TRIALS, _UPDATES_PER_TRIAL = 60, 20
 _TRANSFER_PATCHES = 64
 _FEATURE_STAGES = 3
+_SMALL_ERROR = 0.02  # Under it, `log-rms` is nearly `rms`.
 # These bring the other losses well under that of the posterior mean, which the log then follows.
 _DIFFUSION_WEIGHT, _ESTIMATE_WEIGHT = 0.005, 0.02
 
@@ -53,9 +54,8 @@ class SuperResTask:
         self._score_network = (
             model.denoiser if isinstance(model.denoiser, ScoreNetwork) and config.noisy_patches else None
         )
-        self._features = None
-        if isinstance(model.denoiser, FewStepDenoiser) and config.feature_network:
-            self._features = ResNetFeatures(config.feature_network, _FEATURE_STAGES, device_of(model))
+        paths = config.feature_networks if isinstance(model.denoiser, FewStepDenoiser) else ()
+        self._features = [load_feature_network(path, _FEATURE_STAGES, device_of(model)) for path in paths]
         self._learns_mean = config.mean_loss or not model.config.diffusion
         learns_samples = bool(self._score_network or self._features)
         self._learns_damage = bool(
@@ -119,7 +119,8 @@ class SuperResTask:
     def _size(self, error: Tensor) -> Tensor:
         if self.config.loss == "l1":
             return error.abs().mean()
-        return error.flatten(1).norm(dim=1).mean() / math.sqrt(error[0].numel())
+        rms = error.flatten(1).norm(dim=1) / math.sqrt(error[0].numel())
+        return rms.mean() if self.config.loss == "rms" else RESIDUAL_STD * (rms / _SMALL_ERROR).log1p().mean()
 
     def _denoiser_losses(self, encoded: Encoded, truth: Tensor, rng: np.random.Generator) -> list[Tensor]:
         """They do not reach a detail network's features: the one-step prediction must not pay for sampling."""
@@ -139,26 +140,23 @@ class SuperResTask:
             return [loss * (_DIFFUSION_WEIGHT if self._learns_mean else 1)]
         return []
 
-    def validate(self) -> float | None:
+    def _validation_error(self, model: DiffFNO | None) -> float:
         """The root-mean-square error on Y at x4 that corresponds to the mean PSNR.
 
         Under `task.damage` each picture counts once clean, and once with a random damage that never changes.
         """
-        if not self._validation:
-            return None
         rng, scores = np.random.default_rng(0), []
         for picture in self._validation:
             image = centre(picture.image(), _VALIDATION_SIDE)
-            scores.append(score_picture(self.model, image, _VALIDATION_SCALE, "y").psnr)
-            if self.config.damage:
-                damage = Damage.draw(self.config.damage, rng)
-                scores.append(score_picture(self.model, image, _VALIDATION_SCALE, "y", damage).psnr)
+            damages = [None, Damage.draw(self.config.damage, rng)] if self.config.damage else [None]
+            scores += [score_picture(model, image, _VALIDATION_SCALE, "y", damage).psnr for damage in damages]
         return float(10 ** (-np.mean(scores) / 20))
 
+    def validate(self) -> float | None:
+        return self._validation_error(self.model) if self._validation else None
+
     def baseline(self) -> tuple[str, float] | None:
-        pictures = (centre(picture.image(), _VALIDATION_SIDE) for picture in self._validation)
-        scores = [score_picture(None, picture, _VALIDATION_SCALE, "y").psnr for picture in pictures]
-        return ("bicubic", float(10 ** (-np.mean(scores) / 20))) if scores else None
+        return ("bicubic", self._validation_error(None)) if self._validation else None
 
     def finish(self, updates: int, seed: int) -> None:
         """Fit a score network's time steps, so that a few come close to a fine solution.

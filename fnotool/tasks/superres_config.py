@@ -37,18 +37,18 @@ class SuperResConfig(Settings):
     reductions: tuple[Annotated[float, Field(gt=0, lt=1)], ...] = ()
     jpeg_share: float = Field(0.0, ge=0, le=1)
     damage: DamageConfig | None = None  # In place of bicubic reductions and `jpeg_share`.
-    loss: Literal["l1", "rms"] = "l1"  # Of each patch. L1 learns faster, and `rms` is what PSNR measures.
+    loss: Literal["l1", "rms", "log-rms"] = "l1"  # Of each patch. Under `log-rms`, as in PSNR, easy ones count too.
     mean_loss: bool = True  # That loss on the posterior mean. Without it a compact model keeps its one-step weights.
     noisy_patches: NonNegativeInt = 4  # Of each part, for the score loss.
     noisy_side: int = Field(48, ge=8)
-    feature_network: Path | None = None  # A ResNet's weights. With them a few-step denoiser learns.
-    feature_weight: PositiveFloat = 1.0  # Of that network's distance from a sample to the truth, beside `loss`.
+    feature_networks: tuple[Path, ...] = ()  # Weights of VGG-16 or ResNets. With them a few-step denoiser learns.
+    feature_weight: PositiveFloat = 1.0  # Of their distance from a sample to the truth, beside `loss`.
     mixed_precision: bool = True
     scoring: Sampling = MEAN  # For the test data, and for `eval` by default.
 
     @model_validator(mode="after")
     def _has_a_loss(self) -> Self:
-        if not (self.mean_loss or self.noisy_patches or self.damage or self.feature_network):
+        if not (self.mean_loss or self.noisy_patches or self.damage or self.feature_networks):
             raise ValueError("with mean_loss off and noisy_patches at 0 there is nothing to learn")
         return self
 
