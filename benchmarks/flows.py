@@ -2,7 +2,7 @@
 
 python -m benchmarks.flows
 
-The formulas and the random sizes and positions are this file's own, and training has drawn none of them.
+The sizes and positions are drawn anew. Training has the same kinds of flow, and the same few wavenumbers of a sine.
 """
 
 import argparse
