@@ -12,6 +12,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from fnotool.devices import cpu_offers
+
 _FEWEST_MULTIPLICATIONS = 15 * 10**5
 _MISREADS_CONJUGATES = {"mps"}
 
@@ -28,7 +30,7 @@ def works(attempt: Callable[[], bool]) -> bool:
 @cache
 def _suits_the_processor() -> bool:
     facts = torch.cpu.get_capabilities()
-    return torch.backends.mkldnn.is_available() and "AMD" in facts["cpu_name"] and bool(facts.get("avx512_f"))
+    return torch.backends.mkldnn.is_available() and "AMD" in facts["cpu_name"] and cpu_offers("avx512_f")
 
 
 @cache

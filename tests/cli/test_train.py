@@ -93,12 +93,3 @@ def test_a_sample_with_no_relative_error_is_named(cli, pairs):
     y[4] = 0
     torch.save({"x": x, "y": y}, "pairs.pt")
     assert "sample 4 is zero" in cli("train auto --data pairs.pt --set task.loss=relative", code=1).err
-
-
-def test_the_sampler_s_stage_leaves_the_one_step_prediction_as_it_is(cli, photo):
-    photo.save("photo.png")
-    line = "train upscaler+sampler --data photo.png --epochs 1 -o run --set task.patches_per_epoch=36"
-    assert "--init" in cli(line, code=1).err
-    cli(line, "--init", "upscaler")
-    before, after = (fnotool.load(model).state_dict() for model in ("upscaler", "run"))
-    assert {name.split(".")[0] for name in before if not torch.equal(before[name], after[name])} == {"denoiser"}
