@@ -43,7 +43,7 @@ def busy_programs(count: int) -> Iterator[None]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--turns", type=int, default=3)
+    parser.add_argument("--turns", type=int, default=4)
     turns = parser.parse_args().turns
     os.environ.pop("OMP_NUM_THREADS", None)
     with tempfile.TemporaryDirectory() as folder, chdir(folder):
@@ -52,8 +52,11 @@ def main() -> None:
         for machine, others, threads in (("idle", 0, os.cpu_count()), ("busy", 1, 1)):
             with busy_programs(others):
                 for name, line in LINES.items():
-                    pairs = [(seconds(line), seconds(f"{line} --threads {threads}")) for _ in range(turns)]
-                    default, fixed = map(median, zip(*pairs))
+                    lines, found = (line, f"{line} --threads {threads}"), ([], [])
+                    for turn in range(2 * turns):  # Each goes first as often as the other.
+                        which = (turn + 1) // 2 % 2
+                        found[which].append(seconds(lines[which]))
+                    default, fixed = map(median, found)
                     times = f"{default:.1f} s by default, {fixed:.1f} s with --threads {threads}"
                     print(f"{machine} {name:8} {times}: {default / fixed:.2f}", flush=True)
 
