@@ -77,9 +77,11 @@ class Validation:
                 caution(f"{name} is predicted no better than by its mean. If it is a forcing, it cannot be learned")
         if not moves:
             return
-        few, baseline = self._samples[:_SAMPLES_MOVED], self.baseline()
+        if (baseline := self.baseline()) and (self._of(scores) or 0) > _NO_SKILL * baseline[1]:
+            caution(f"the model learned little, as it also would if a move of task.moves did not hold. {_HOW_TO_NAME}")
+            return
+        few = self._samples[:_SAMPLES_MOVED]
         usual = self._of(score_fields(model, few)) or 0
-        confused = baseline and (self._of(scores) or 0) > _NO_SKILL * baseline[1]  # As by samples that contradict.
         for axes in moves:
-            if confused or (self._of(score_fields(model, self._moved(few, axes))) or 0) > _FALSE_MOVE * usual:
-                caution(f"the data may lack the symmetry {list(axes)} of task.moves. {_HOW_TO_NAME}")
+            if (self._of(score_fields(model, self._moved(few, axes))) or 0) > _FALSE_MOVE * usual:
+                caution(f"the data seems to lack the symmetry {list(axes)} of task.moves. {_HOW_TO_NAME}")

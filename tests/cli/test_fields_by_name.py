@@ -115,8 +115,7 @@ def test_an_exchange_that_needs_a_missing_component_is_refused():
 def test_a_mirror_flips_a_velocity_or_is_found_not_to_hold(cli, ring, setting, name):
     p = ring.wave()[:, 0]
     np.savez("v.npz", pressure=p, **{name: np.roll(p, 1, 1) - np.roll(p, -1, 1)})
-    small = "--set model.width=12 --set model.depth=1"
-    shown = cli(f"train auto --data v.npz --axes n,x --epochs 60 {small} --set task.{setting}=[[0]] -o run --json")
+    shown = cli(f"train auto --data v.npz --axes n,x --epochs 60 --set task.{setting}=[[0]] -o run --json")
     assert (f"task.{setting}" in shown.err.partition("Warning")[2]) == (name == "speed")
     if (setting, name) != ("moves", "speed"):
         assert cli("predict run -o o.npy --json").json["rel_l2"] < 0.03 and shown.json["validation"] < 0.03

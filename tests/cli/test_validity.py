@@ -139,7 +139,7 @@ def test_a_bundled_model_on_its_own_problem_draws_no_warning(cli, line):
 
 
 def test_other_people_s_sound_data_draws_no_warning(cli, public_data):
-    assert "Warning" not in cli("train auto --epochs 1 -o run --data", public_data / "pde/darcy_train_16.pt").err
+    assert "Warning" not in cli("train auto --epochs 3 -o run --data", public_data / "pde/darcy_train_16.pt").err
     for name in ("darcy_test_16.pt", "darcy_test_32.pt"):
         assert cli("eval run --data", public_data / "pde" / name).err == ""
         assert cli("predict run -o o.npy --overwrite --data", public_data / "pde" / name).err == ""

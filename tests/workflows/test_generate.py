@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 import torch
 
+from fnotool.datasets.digests import Digests
 from fnotool.devices import CPU
 from fnotool.errors import UserError
 from fnotool.formats import read_fields
@@ -53,7 +54,7 @@ def test_an_interrupted_job_leaves_no_finished_file_and_only_the_same_job_contin
 
 def test_the_cache_is_keyed_by_every_setting():
     def first(pde=DARCY, seed=0, stream=Stream.TRAINING):
-        return generated(pde, 1, seed, stream, CPU, silent).fingerprints()[0]
+        return Digests(generated(pde, 1, seed, stream, CPU, silent)).of_samples()[0]
 
     changes = [{"high": 11}, {"low": 2}, {"grid": 5}, {"solver_grid": 33}]
     found = [first(), first(seed=1), first(stream=Stream.FRESH), *(first(DARCY.model_copy(update=c)) for c in changes)]
@@ -66,7 +67,7 @@ def test_repeated_trajectories_are_copied_and_stay_on_one_side_of_a_split():
     fields = read_fields(Path("dams.h5"))
     states = torch.tensor(np.array([pde.initial(np.random.default_rng(i)) for i in range(40)])).float()
     torch.testing.assert_close(fields.read(["height"], range(40), range(3))[:, :, 0], pde.solve(states)["height"])
-    hashes = fields.fingerprints()
+    hashes = Digests(fields).of_samples()
     splits = split(hashes, DataConfig(path="dams.h5", validation=4, test_samples=4))
     train, validation, test = ({hashes[row] for row in rows} for rows in vars(splits).values())
     assert train and validation and test
