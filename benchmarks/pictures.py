@@ -77,6 +77,6 @@ ROWS = [
     Row(
         "Sampling 67x53 by 4, in 8 steps",
         partial(upscale, 67, 53, 4, 8),
-        {"The paper's 30 steps, by fnotool": partial(upscale, 67, 53, 4, 30)},
+        {"30 steps, by fnotool": partial(upscale, 67, 53, 4, 30)},
     ),
 ]
