@@ -7,7 +7,7 @@ from PIL import ExifTags, Image, ImageOps
 
 from fnotool.errors import UserError
 from fnotool.formats.picture_colour import Tags, to_srgb
-from fnotool.formats.picture_metadata import Dpi, exif_of_tiff, printed_dpi, resized_exif, resized_xmp
+from fnotool.formats.picture_metadata import SIDEWAYS, Dpi, exif_of_tiff, printed_dpi, resized_exif, resized_xmp
 
 MOST_PIXELS, MOST_FRAMES = 1_000_000_000, 100_000
 """In one file, over all its frames."""
@@ -49,7 +49,7 @@ def eight_bit(frame: np.ndarray) -> np.ndarray:
 
 def upright(frame: np.ndarray, orientation: int) -> np.ndarray:
     """Apply EXIF's orientation to (H, W, C)."""
-    frame = frame.swapaxes(0, 1) if orientation in (5, 6, 7, 8) else frame
+    frame = frame.swapaxes(0, 1) if orientation in SIDEWAYS else frame
     frame = frame[:, ::-1] if orientation in (2, 3, 6, 7) else frame
     return np.ascontiguousarray(frame[::-1] if orientation in (3, 4, 7, 8) else frame)
 

@@ -10,6 +10,7 @@ from PIL.ExifTags import IFD, Base
 
 Dpi = tuple[float, float]
 
+SIDEWAYS = 5, 6, 7, 8  # The EXIF orientations that exchange width and height.
 EXIF_FAULTS = struct.error, OverflowError, SyntaxError, TypeError, ValueError
 EXIF_TABLES = IFD.Exif, IFD.GPSInfo
 _DESCRIPTIVE = "ImageDescription", "Make", "Model", "Software", "DateTime", "Artist", "Copyright"
@@ -35,7 +36,7 @@ def printed_dpi(stated: Dpi | None, exif: Image.Exif, orientation: int) -> Dpi |
     for pair, factor in ((stated or (0, 0), 1), (in_exif, units_per_inch)):
         if all(isinstance(value, Real) and 1 < float(value) * factor < 1e8 for value in pair):
             x, y = (round(float(value) * factor, 2) for value in pair)  # PNG holds 300 as 299.9994.
-            return (y, x) if orientation in (5, 6, 7, 8) else (x, y)
+            return (y, x) if orientation in SIDEWAYS else (x, y)
     return None
 
 

@@ -11,6 +11,7 @@ from av.video.reformatter import ColorRange, VideoReformatter
 
 from fnotool.errors import UserError
 from fnotool.formats.picture import upright
+from fnotool.formats.picture_metadata import SIDEWAYS
 from fnotool.formats.video_reader import BT709, EXACT, UNSPECIFIED, Clip, Frame, assumed_matrix
 from fnotool.formats.video_tracks import OtherTracks
 
@@ -108,7 +109,7 @@ class Writer:
         aspect = clip.pixel_aspect
         if aspect != 1:  # Such a picture has a shape of its own, whatever the size.
             aspect = (aspect * Fraction(first.width * height, first.height * width)).limit_denominator(1000)
-        if self._orientation > 4:
+        if self._orientation in SIDEWAYS:
             height, width, aspect = width, height, 1 / aspect
         track = self._container.add_stream(
             encoding.codec, clip.rate, encoding.options, width=width, height=height, time_base=clip.time_base

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import cached_property
 from statistics import fmean
 from typing import Any
 
@@ -52,6 +53,7 @@ class Validation:
     def error(self) -> float | None:
         return self._of(self._scores()[0]) if len(self._samples) else None
 
+    @cached_property
     def baseline(self) -> tuple[str, float] | None:
         error = self._of(score_baseline(self._model, self._samples, self._mean_field)) if len(self._samples) else None
         return None if error is None else (baseline_name(self._model), error)
@@ -77,7 +79,7 @@ class Validation:
                 caution(f"{name} is predicted no better than by its mean. If it is a forcing, it cannot be learned")
         if not moves:
             return
-        if (baseline := self.baseline()) and (self._of(scores) or 0) > _NO_SKILL * baseline[1]:
+        if self.baseline and (self._of(scores) or 0) > _NO_SKILL * self.baseline[1]:
             caution(f"the model learned little, as it also would if a move of task.moves did not hold. {_HOW_TO_NAME}")
             return
         few = self._samples[:_SAMPLES_MOVED]

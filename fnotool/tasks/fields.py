@@ -198,7 +198,7 @@ class FieldTask:
         return self._validation.error()
 
     def baseline(self) -> tuple[str, float] | None:
-        return self._validation.baseline()
+        return self._validation.baseline
 
     def finish(self, updates: int, seed: int) -> None:
         self._validation.review(self.config.moves)

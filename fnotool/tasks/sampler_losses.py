@@ -18,7 +18,7 @@ _STEPS = (2, 2, 3, 4)
 _FEATURE_SIDE = 76
 
 
-def _normal(shape: tuple[int, ...], like: Tensor, rng: np.random.Generator) -> Tensor:
+def normal_noise(shape: tuple[int, ...], like: Tensor, rng: np.random.Generator) -> Tensor:
     return torch.from_numpy(rng.standard_normal(shape, np.float32)).to(like)
 
 
@@ -41,14 +41,14 @@ def score_loss(
     span = replace(encoded.window[0], target=range(start, start + side))
     encoded = replace(encoded, window=(span, span), bicubic=encoded.bicubic[crop], detail=encoded.detail[crop])
     clean, t = high_res[crop] - encoded.guess, t.to(high_res)
-    noisy = Process(encoded.scale).perturb(clean, t, _normal(clean.shape, clean, rng))
+    noisy = Process(encoded.scale).perturb(clean, t, normal_noise(clean.shape, clean, rng))
     estimate = network(noisy, t, network.context(encoded), encoded.window)
     return ((estimate - clean).square() * (1 / integrated_beta(t) + 1 / RESIDUAL_STD**2)).mean()
 
 
 def draw_sample(model: DiffFNO, encoded: Encoded, rng: np.random.Generator) -> Tensor:
     """In a random few steps, and with a gradient through all of them."""
-    noise = _normal((len(encoded.guess), 3, *map(len, model.sampler.grid(encoded.window))), encoded.guess, rng)
+    noise = normal_noise((len(encoded.guess), 3, *map(len, model.sampler.grid(encoded.window))), encoded.guess, rng)
     return encoded.guess + model.sampler.draw(encoded, noise, adaptive_steps(int(rng.choice(_STEPS)), model.omega))
 
 

@@ -23,7 +23,7 @@ from fnotool.models.upscaling.few_step import FewStepDenoiser
 from fnotool.models.upscaling.transfer import transfer
 from fnotool.tasks.picture_pairs import Pairs, bicubic_pairs, damaged_pairs
 from fnotool.tasks.picture_scores import centre, score_picture
-from fnotool.tasks.sampler_losses import draw_sample, feature_loss, noise_times, score_loss
+from fnotool.tasks.sampler_losses import draw_sample, feature_loss, noise_times, normal_noise, score_loss
 from fnotool.tasks.superres_config import SuperResConfig
 from fnotool.tasks.task import Batch, Loss, Step
 
@@ -169,7 +169,7 @@ class SuperResTask:
         rng = np.random.default_rng([seed, 2])
         pairs = self._pairs(4, _FIT_SIDE // _VALIDATION_SCALE, _FIT_SIDE, rng)
         encoded = self._encode(pairs, self._estimate(pairs))
-        noise = torch.from_numpy(rng.standard_normal(pairs.high_res.shape, np.float32)).to(pairs.high_res)
+        noise = normal_noise(pairs.high_res.shape, pairs.high_res, rng)
         fine = model.draw(encoded, noise, adaptive_steps(8 * _FIT_STEPS, torch.tensor(LOGARITHMIC)))
 
         def error(omega: Tensor) -> float:

@@ -7,6 +7,7 @@ import torch
 
 from fnotool.files import atomic
 from fnotool.formats.picture import Picture
+from fnotool.formats.picture_metadata import SIDEWAYS
 from fnotool.formats.video_reader import Frame, open_clip
 from fnotool.formats.video_suffixes import MUXERS
 from fnotool.formats.video_writer import choose_encoding, rewriting
@@ -29,7 +30,7 @@ def upscale_video(
 ) -> Size:
     """`target`, and the size that is given back, are of the video as it is shown: upright."""
     with open_clip(job.source, torch.get_num_threads(), warn) as clip:
-        muxer, order = MUXERS[job.suffix], -1 if clip.orientation > 4 else 1
+        muxer, order = MUXERS[job.suffix], -1 if clip.orientation in SIDEWAYS else 1
         encoding = choose_encoding(clip, muxer, quality)
         wanted = target.sizes([(clip.first.height, clip.first.width)[::order]])[0][::order]
         height, width = size = encoding.nearest_size(*wanted)
