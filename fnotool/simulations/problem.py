@@ -1,5 +1,7 @@
 """What a surrogate does with simulation data."""
 
+import math
+from collections.abc import Mapping
 from itertools import combinations
 from typing import Annotated, Any, Self
 
@@ -19,6 +21,11 @@ class Shapes(Settings):
 
     tensors: dict[str, tuple[NonNegativeInt, ...]]
     settings: dict[str, Annotated[int, pydantic.Field(ge=-4, le=2**27)]]
+
+
+def leaves_out_the_network(blend: Mapping[str, float]) -> bool:
+    """Whether the simple models' shares make up the whole prediction."""
+    return math.isclose(sum(blend.values()), 1)
 
 
 class Problem(Settings):

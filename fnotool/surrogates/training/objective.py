@@ -150,12 +150,17 @@ class FieldObjective:
         return error
 
 
+def draw_points(count: int, most: int, rng: np.random.Generator) -> np.ndarray:
+    """The places of `most` of a mesh's `count` points. A smaller mesh gives all of them, and some of its padding."""
+    return rng.choice(max(count, most), most, replace=False)
+
+
 def _some_points(samples: list[Tensor], volume: int, most: int | None, rng: np.random.Generator) -> list[Tensor]:
     """Each is (C, points). Without the padding that all of them have, and with at `most` so many points of each."""
     counts = [int((~sample[volume].isnan()).sum()) for sample in samples]
     if not most or max(counts) <= most:
         return [sample[:, : max(counts)] for sample in samples]
-    return [x[:, rng.choice(max(count, most), most, replace=False)] for x, count in zip(samples, counts)]
+    return [x[:, draw_points(count, most, rng)] for x, count in zip(samples, counts)]
 
 
 def coarsest_stride(size: int, least: int) -> int:

@@ -9,6 +9,7 @@ from itertools import combinations, islice
 import torch
 
 from fnotool.base.errors import caution
+from fnotool.simulations.problem import leaves_out_the_network
 from fnotool.surrogates.predictor import Predictor
 from fnotool.surrogates.simple import Fitted
 from fnotool.surrogates.simple.discovery import fit_equation
@@ -143,7 +144,7 @@ class Selection:
             mixed = f"{partner} with half of the network's correction" if shares == model.problem.base else None
             name = (mixed or f"the mean of {network} and {partner}") if blend else network
             options.append((self._error(blend), name, blend))
-        options.sort(key=lambda option: option[0] * (1 if math.isclose(sum(option[2].values()), 1) else _NOISE))
+        options.sort(key=lambda option: option[0] * (1 if leaves_out_the_network(option[2]) else _NOISE))
         checked = [{name: 1} for name in model.simple]  # When they were fitted.
         chosen = next((x for x in options if x[0] < math.inf and (x[2] in checked or self._is_stable(x[2]))), None)
         if not chosen:
@@ -169,7 +170,7 @@ class Selection:
         What a network in use rests on stays as it is.
         """
         model, problem, fitted = self.model, self.model.problem, self.model.fitted
-        alone = math.isclose(sum(problem.blend.values()), 1)
+        alone = leaves_out_the_network(problem.blend)
         if not (problem.linear if one_run else alone and problem.blend.keys() & {"interpolation", "coefficients"}):
             return
         if problem.base.keys() & problem.linear.keys() and not alone:

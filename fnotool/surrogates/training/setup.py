@@ -17,7 +17,7 @@ from fnotool.surrogates.simple.pool import Pool, choose_parts, read_pool
 from fnotool.surrogates.surrogate import Surrogate
 from fnotool.surrogates.training import data as field_data
 from fnotool.surrogates.training.config import FieldTaskConfig
-from fnotool.surrogates.training.objective import FieldObjective
+from fnotool.surrogates.training.objective import FieldObjective, draw_points
 from fnotool.surrogates.training.run_data import RunData
 from fnotool.surrogates.training.selection import Selection
 from fnotool.surrogates.training.validation import Validation
@@ -51,7 +51,7 @@ def _thinned(samples: Trajectories, problem: Problem) -> Trajectories:
     rng, parts = np.random.default_rng(0), []
     for one in (samples[row : row + 1] for row in range(len(samples))):
         count = int((~one.inputs[0, problem.inputs.index(VOLUME)].isnan()).sum())
-        kept = np.sort(rng.choice(max(count, _POINTS_VALIDATED), _POINTS_VALIDATED, replace=False))
+        kept = np.sort(draw_points(count, _POINTS_VALIDATED, rng))
         parts.append([x[..., kept] for x in (one.frames, one.inputs, one.forcing) if x is not None])
     frames, inputs, *forcing = map(torch.cat, zip(*parts))
     return Samples(frames, inputs, samples.source, samples.rows, *forcing)

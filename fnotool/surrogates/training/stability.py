@@ -8,6 +8,7 @@ from itertools import chain, count, cycle
 import torch
 from torch import Tensor
 
+from fnotool.simulations.problem import leaves_out_the_network
 from fnotool.simulations.samples import Samples
 from fnotool.surrogates.predictor import Predictor
 from fnotool.surrogates.statistics import extremes
@@ -33,7 +34,7 @@ def runs_away(model: Surrogate, samples: Samples) -> bool:
     problem, given = model.problem, len(model.problem.forcings)
     if not _leaves(model, samples):
         return False
-    if samples.forcing is None or not given or not math.isclose(sum(problem.blend.values()), 1):
+    if samples.forcing is None or not given or not leaves_out_the_network(problem.blend):
         return True
     usual = samples.forcing.clone()
     usual[:, :, :given] = usual[:, :, :given].nanmean((0, 1))
