@@ -45,6 +45,11 @@ def runs_eagerly_on_cpu(x: Tensor) -> bool:
     return x.is_cpu and not (torch.compiler.is_compiling() or under_torch_func() or torch.is_autocast_enabled("cpu"))
 
 
+def multiplies_by_mkl(x: Tensor) -> bool:
+    """Whether `matmul` is PyTorch's own product on a CPU, at any size."""
+    return runs_eagerly_on_cpu(x) and not _suits_the_processor()
+
+
 def _by_onednn(a: Tensor, b: Tensor, gelu: bool = False) -> Tensor:
     return torch.ops.mkldnn._linear_pointwise.default(a, b.t(), None, "gelu" if gelu else "none", [], "none")
 
@@ -74,8 +79,15 @@ def matmul(a: Tensor, b: Tensor, gelu: bool = False) -> Tensor:
     return F.gelu(result) if gelu else result
 
 
+def _contiguous(gradient: Tensor | None) -> Tensor | None:
+    return gradient if gradient is None else gradient.contiguous()
+
+
 def complex_matmul(a: Tensor, b: Tensor) -> Tensor:
     """`a @ b`. Its gradient multiplies by lazily conjugated views, which MPS misreads, so there it goes by parts."""
     if a.device.type not in _MISREADS_CONJUGATES:
-        return a @ b
+        product = a @ b
+        if product.requires_grad and runs_eagerly_on_cpu(product):
+            product.register_hook(_contiguous)  # Any other gradient would be multiplied one matrix at a time.
+        return product
     return torch.complex(a.real @ b.real - a.imag @ b.imag, a.real @ b.imag + a.imag @ b.real)

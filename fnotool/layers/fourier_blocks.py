@@ -4,7 +4,6 @@ Each `forward` is the formula. It hands over to `_fused`, which gives the same i
 one of the block's parts.
 """
 
-import math
 from collections.abc import Callable
 
 import torch
@@ -15,7 +14,7 @@ from fnotool.base.devices import full_precision
 from fnotool.base.matmul import matmul
 from fnotool.layers.fused import EPSILON, activate, instance_norm, join
 from fnotool.layers.hooks import has_hooks
-from fnotool.layers.pointwise import Pointwise, from_rows, to_rows, with_ones
+from fnotool.layers.pointwise import Pointwise, affine, from_rows, to_rows
 from fnotool.layers.reuse import reused
 from fnotool.layers.spectral_kernels import StaticKernel
 from fnotool.layers.stencil import Stencil
@@ -49,7 +48,7 @@ class PaperBlock(nn.Module):
         """The second norm and `first` act on the coordinates in the kept modes, which are far fewer than the points."""
         v, (first, first_bias, joined) = activate(rows, self.gelu), self._weights(basis)
         with full_precision(rows):
-            spectrum = basis.analyse(instance_norm(v, math.prod(basis.grid)) if self.norm else v.rows)
+            spectrum = basis.analyse(instance_norm(v, basis.grid) if self.norm else v.rows)
             c = basis.coordinates(self.kernel.convolve(spectrum), mean=not self.norm)
             if self.norm:
                 c = c * ((c * c).sum(2, keepdim=True) + EPSILON).rsqrt()
@@ -98,7 +97,7 @@ class ResidualBlock(nn.Module):
         if self.stencil:
             both = matmul(weight, far).add_(to_rows(self.stencil(from_rows(v, basis.grid))))
         else:
-            both = matmul(weight, with_ones(far, v))
+            both = affine(weight, far, v)
         a, b = both.chunk(2)
         return v + matmul(out, self._gate(a) * b).add_(out_bias)
 

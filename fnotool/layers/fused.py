@@ -1,9 +1,10 @@
 """The paper's layers on the grid, with their gradients written out. They take rows, as in `layers.pointwise`.
 
-They keep little for the backward pass, and make the rest again. That costs less than it saves on a CPU, where twice as
-many samples then share each operation.
+They keep little for the backward pass, and make the rest again. With AVX-512 that costs less than it saves, since twice
+as many samples then share each operation. With narrower registers it is slower, and is only done for large samples.
 """
 
+import math
 from collections.abc import Sequence
 from functools import cache, partial
 from typing import Any, NamedTuple
@@ -12,9 +13,10 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from fnotool.base.devices import cpu_offers
 from fnotool.base.matmul import matmul, runs_eagerly_on_cpu, works
 from fnotool.layers.hooks import has_hooks
-from fnotool.layers.pointwise import Pointwise, from_rows, to_rows, with_ones
+from fnotool.layers.pointwise import Pointwise, affine, from_rows, to_rows, with_ones
 from fnotool.layers.reuse import reused
 from fnotool.spectral import FourierBasis
 
@@ -22,6 +24,7 @@ aten = torch.ops.aten
 
 EPSILON = 1e-5
 _VALUES_PER_BLOCK = 2**20
+_MOST_VALUES_KEPT = 2**21  # Of one sample in one layer.
 
 
 def _blocks(rows: Tensor, hidden: int) -> Sequence[Tensor]:
@@ -46,7 +49,7 @@ def _plain_norm(rows: Tensor, points: int) -> Tensor:
 
 
 def _plain_join(coordinates: Tensor, rows: Tensor, weight: Tensor, basis: FourierBasis) -> Tensor:
-    return matmul(weight, with_ones(basis.synthesise(coordinates, gelu=True), rows))
+    return affine(weight, basis.synthesise(coordinates, gelu=True), rows)
 
 
 def _plain_head(rows: Tensor, first: Tensor, second: Tensor) -> Tensor:
@@ -154,18 +157,23 @@ def _operators_work() -> bool:
     return works(attempt)
 
 
-def saves_memory(x: Tensor) -> bool:
-    """Whether the gradients written here are to be used."""
-    return torch.is_grad_enabled() and runs_eagerly_on_cpu(x) and _operators_work()
+def remakes(width: int, grid: Sequence[int]) -> bool:
+    """Whether a CPU makes the activations of such samples again, or else keeps them."""
+    return width * math.prod(grid) > _MOST_VALUES_KEPT or cpu_offers("avx512_f")
 
 
-def instance_norm(v: Activated, points: int) -> Tensor:
-    return _Norm.apply(*v, points) if saves_memory(v.rows) else _plain_norm(v.rows, points)
+def _saves_memory(x: Tensor, width: int, grid: Sequence[int]) -> bool:
+    return torch.is_grad_enabled() and runs_eagerly_on_cpu(x) and remakes(width, grid) and _operators_work()
+
+
+def instance_norm(v: Activated, grid: Sequence[int]) -> Tensor:
+    points = math.prod(grid)
+    return _Norm.apply(*v, points) if _saves_memory(v.rows, len(v.rows), grid) else _plain_norm(v.rows, points)
 
 
 def join(coordinates: Tensor, v: Activated, weight: Tensor, basis: FourierBasis) -> Tensor:
     """`weight` times the GELU of the field that has these coordinates, with `v` and a row of ones below it."""
-    if saves_memory(v.rows):
+    if _saves_memory(v.rows, len(v.rows), basis.grid):
         return _Join.apply(coordinates, *v, weight, basis)
     return _plain_join(coordinates, v.rows, weight, basis)
 
@@ -179,5 +187,6 @@ def perceptron_head(x: Tensor, first: Pointwise, second: Pointwise) -> Tensor:
     """`second(GELU(first(x)))` for (B, C, *grid)."""
     if has_hooks(first, second):
         return second(F.gelu(first(x)))
-    whole = _Head.apply if saves_memory(x) else _head_in_blocks if runs_eagerly_on_cpu(x) else _plain_head
+    whole = _head_in_blocks if runs_eagerly_on_cpu(x) and not torch.is_grad_enabled() else _plain_head
+    whole = _Head.apply if _saves_memory(x, x.shape[1], x.shape[2:]) else whole
     return from_rows(whole(to_rows(x), _with_bias(first), second.weight) + second.bias[:, None], x.shape[2:])

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from fnotool.base.matmul import matmul
+from fnotool.base.matmul import matmul, multiplies_by_mkl
 
 
 def to_rows(x: Tensor) -> Tensor:
@@ -24,6 +24,14 @@ def from_rows(rows: Tensor, grid: Sequence[int]) -> Tensor:
 def with_ones(*rows: Tensor) -> Tensor:
     """One below the other, and then a row of ones. The last column of a matrix that multiplies this is a bias."""
     return torch.cat([*rows, rows[0].new_ones(1, rows[0].shape[1])])
+
+
+def affine(weight: Tensor, first: Tensor, second: Tensor) -> Tensor:
+    """`weight @ with_ones(first, second)`. MKL can add a product to another, which saves the copy."""
+    if not multiplies_by_mkl(first):
+        return matmul(weight, with_ones(first, second))
+    of_first, of_second, bias = weight.split([len(first), len(second), 1], dim=1)
+    return torch.addmm(bias, of_first, first).addmm_(of_second, second)
 
 
 class Pointwise(nn.Linear):

@@ -12,8 +12,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from fnotool.base.devices import full_precision
-from fnotool.base.matmul import complex_matmul
-from fnotool.layers.fused import saves_memory
+from fnotool.base.matmul import complex_matmul, runs_eagerly_on_cpu
 from fnotool.layers.reuse import reused
 from fnotool.spectral import require_band, wavenumbers
 
@@ -86,7 +85,7 @@ class SymmetricWeight(SpectralWeight):
         self.blocks = nn.Parameter((2 * torch.rand(count, width, width) - 1) / (width * blocks.view(-1, 1, 1)).sqrt())
 
     def matrices(self) -> Tensor:
-        assemble = _Assemble.apply if saves_memory(self.blocks) else _assemble
+        assemble = _Assemble.apply if torch.is_grad_enabled() and runs_eagerly_on_cpu(self.blocks) else _assemble
         return assemble(self.blocks, self._real.flatten(), self._imaginary.flatten(), self._sign).unflatten(
             0, self._real.shape
         )

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from fnotool.base.errors import UserError
 from fnotool.layers.fourier_blocks import FourierBlock, PaperBlock, ResidualBlock
-from fnotool.layers.fused import perceptron_head
+from fnotool.layers.fused import perceptron_head, remakes
 from fnotool.layers.padding import Padding, WallPadding, fit
 from fnotool.layers.pointwise import Pointwise
 from fnotool.layers.reuse import reused
@@ -72,7 +72,7 @@ class FNO(Network):
         if len(modes) != dimensions:
             raise UserError(f"model.modes has {len(modes)} entries, but the data has {dimensions} grid axes")
         self.memory = max(1.0, width * config.depth / 80)
-        self.kept_on_cpu = 0.3 if config.block == "paper" else 1.0
+        self.kept_on_cpu = 1.0 if config.block != "paper" else 0.3 if remakes(width, problem.grid) else 0.6
         self.any_grid, self._domain, self._mirror = not config.stencil, problem.domain, config.mirror
         self._padding = WallPadding(config.padding, problem.grid, problem.periodic)
         gain = config.dynamic_gain or math.prod(self._padding.padded(problem.grid))

@@ -14,6 +14,7 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import lru_cache, reduce
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -21,7 +22,7 @@ from torch.nn import functional as F
 
 from fnotool.base.devices import CPU, full_precision
 from fnotool.base.errors import UserError
-from fnotool.base.matmul import matmul
+from fnotool.base.matmul import matmul, runs_eagerly_on_cpu
 
 Shape = tuple[int, ...]
 
@@ -160,6 +161,25 @@ class MatrixBasis(FourierBasis):
         return torch.bmm(matrix.expand(lines.shape[0], -1, -1), lines)
 
 
+def _low_modes(x: Tensor, period: int, count: int) -> Tensor:
+    return torch.fft.rfft(x, n=period)[..., :count] * (1 / period)
+
+
+class _LowModes(torch.autograd.Function):
+    """Its gradient is a real FFT too, where autograd would take a complex one."""
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, period: int, count: int) -> Tensor:
+        ctx.size, ctx.period = x.shape[-1], period
+        return _low_modes(x, period, count)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+        halved = gradient * (0.5 / ctx.period)  # The inverse counts every mode twice, but for the first.
+        halved[..., 0] *= 2
+        return torch.fft.irfft(halved, n=ctx.period, norm="forward")[..., : ctx.size], None, None
+
+
 class FFTBasis(FourierBasis):
     """An FFT an axis, cropped to the kept modes before the next one."""
 
@@ -167,14 +187,15 @@ class FFTBasis(FourierBasis):
         self._in_band = [held.nonzero()[:, 0].to(device) for held in self._held]
         axes = zip(wavenumbers(self.modes), self._held, self.periods)
         self._in_fft = [(k[held] % period).to(device) for k, held, period in axes]
-        self._sizes = self._sizes.to(device, self.dtype)
+        self._shares = (1 / self._sizes).repeat_interleave(2).to(device, self.dtype)
         return weights
 
     def _analyse(self, rows: Tensor) -> Tensor:
-        spectrum = rows.reshape(rows.shape[0], -1, *self.grid)
-        for axis in reversed(range(len(self.grid))):
-            transform = torch.fft.fft if spectrum.is_complex() else torch.fft.rfft
-            spectrum = transform(spectrum, n=self.periods[axis], dim=axis + 2, norm="forward")
+        low_modes, count = _LowModes.apply if runs_eagerly_on_cpu(rows) else _low_modes, len(self._in_band[-1])
+        spectrum = low_modes(rows.reshape(rows.shape[0], -1, *self.grid), self.periods[-1], count)
+        spectrum = F.pad(spectrum, (0, self.band[-1] - count)) if count < self.band[-1] else spectrum
+        for axis in reversed(range(len(self.grid) - 1)):
+            spectrum = torch.fft.fft(spectrum, n=self.periods[axis], dim=axis + 2, norm="forward")
             spectrum = _move(spectrum, axis + 2, self._in_fft[axis], self._in_band[axis], self.band[axis])
         return spectrum.movedim((0, 1), (-1, -2)).contiguous()
 
@@ -184,7 +205,9 @@ class FFTBasis(FourierBasis):
         return torch.cat([(plane + plane.flip(list(range(plane.ndim - 3))).conj()) / 2, rest], dim=-3)
 
     def _synthesise(self, coordinates: Tensor, gelu: bool) -> Tensor:
-        spectrum = torch.view_as_complex(coordinates.unflatten(2, (*self.band, 2))) / self._sizes
+        spectrum = torch.view_as_complex(
+            (coordinates.unflatten(2, (*self.band[:-1], -1)) * self._shares).unflatten(-1, (-1, 2))
+        )
         for axis, (size, period) in enumerate(zip(self.grid[:-1], self.periods)):
             spectrum = _move(spectrum, axis + 2, self._in_band[axis], self._in_fft[axis], period)
             spectrum = torch.fft.ifft(spectrum, dim=axis + 2, norm="forward").narrow(axis + 2, 0, size)

@@ -41,7 +41,10 @@ def assert_same_values_and_gradients(block, plain, grid):
 @KERNELS
 @GRIDS
 @pytest.mark.parametrize(("norm", "gelu"), [(True, True), (True, False), (False, True)])
-def test_paper_block_equals_the_plain_formula(kernel, grid, norm, gelu):
+@pytest.mark.parametrize("remade", [False, True])
+def test_paper_block_equals_the_plain_formula(kernel, grid, norm, gelu, remade, monkeypatch):
+    monkeypatch.setattr("fnotool.layers.fused.remakes", lambda *_: remade)
+    monkeypatch.setattr("fnotool.base.matmul._suits_the_processor", lambda: remade)
     block = PaperBlock(4, kernel((3,) * len(grid)), norm, gelu).double()
     n = F.instance_norm if norm else lambda x: x
 

@@ -98,3 +98,12 @@ def test_transforms_keep_their_precision_under_autocast():
     with torch.autocast("cpu", torch.bfloat16):
         mixed = basis.inverse(basis.forward(field))
     assert torch.equal(mixed, basis.inverse(basis.forward(field)))
+
+
+@BASES
+@SIZES
+def test_the_transform_s_first_and_second_derivatives_are_those_of_finite_differences(kind, grid, modes):
+    basis = kind(grid, modes, torch.float64, CPU, tuple(size + size // 3 for size in grid))
+    field = torch.randn(1, 1, *grid, dtype=torch.float64, requires_grad=True)
+    assert torch.autograd.gradcheck(basis.forward, field, fast_mode=True)
+    assert torch.autograd.gradgradcheck(basis.forward, field, fast_mode=True)
