@@ -63,6 +63,7 @@ def test_as_on_mps_no_lazy_conjugate_reaches_a_product(surrogate, monkeypatch, s
 def test_the_plain_path_takes_over_from_a_private_operator_that_has_moved(surrogate, monkeypatch, gone):
     monkeypatch.setattr(matmul, "_suits_the_processor", torch.backends.mkldnn.is_available)
     monkeypatch.setattr(matmul, "_FEWEST_MULTIPLICATIONS", 0)
+    monkeypatch.setattr(fused, "_MOST_VALUES_KEPT", 0)
     model, x = surrogate(), torch.randn(2, 5, 12, 10)
     expected = gradients(model, x)
     for module, probe in ((matmul, "_onednn_works"), (fused, "_operators_work")):

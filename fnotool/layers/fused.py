@@ -23,7 +23,7 @@ from fnotool.spectral import FourierBasis
 aten = torch.ops.aten
 
 EPSILON = 1e-5
-_VALUES_PER_BLOCK = 2**20
+_VALUES_PER_BLOCK = 2**20 if cpu_offers("avx512_f") else 2**18
 _MOST_VALUES_KEPT = 2**21  # Of one sample in one layer.
 
 
@@ -122,25 +122,32 @@ class _Join(torch.autograd.Function):
 
 class _Head(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, rows: Tensor, first: Tensor, second: Tensor) -> Tensor:
-        ctx.save_for_backward(rows, first, second)
-        return _head_in_blocks(rows, first, second)
+    def forward(ctx: Any, rows: Tensor, first: Tensor, second: Tensor, remade: bool) -> Tensor:
+        if remade:
+            ctx.save_for_backward(rows, first, second)
+            return _head_in_blocks(rows, first, second)
+        kept, results = [], []
+        for block in _blocks(rows, len(first)):
+            kept.append(matmul(first, with_ones(block)))
+            results.append(matmul(second, F.gelu(kept[-1])))
+        ctx.save_for_backward(rows, first, second, *kept)
+        return torch.cat(results, dim=1)
 
     @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, ...]:
-        rows, first, second = ctx.saved_tensors
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+        rows, first, second, *kept = ctx.saved_tensors
         if torch.is_grad_enabled():
-            return torch.func.vjp(_plain_head, rows, first, second)[1](gradient)
+            return *torch.func.vjp(_plain_head, rows, first, second)[1](gradient), None
         to_given, to_first, to_second = torch.empty_like(rows), torch.zeros_like(first), torch.zeros_like(second)
         back = first[:, :-1].T.contiguous()
         for block, above, target in zip(*(_blocks(x, len(first)) for x in (rows, gradient, to_given))):
             given = with_ones(block)
-            hidden = matmul(first, given)
+            hidden = kept.pop(0) if kept else matmul(first, given)
             below = _through_gelu(matmul(second.T, above), hidden)
-            to_second += matmul(above, aten.gelu_.default(hidden).T)
-            to_first += matmul(below, given.T)
+            to_second += matmul(above, F.gelu(hidden).T)
+            to_first += matmul(given, below.T).T
             target.copy_(matmul(back, below))
-        return to_given, to_first, to_second
+        return to_given, to_first, to_second, None
 
 
 @cache
@@ -187,6 +194,11 @@ def perceptron_head(x: Tensor, first: Pointwise, second: Pointwise) -> Tensor:
     """`second(GELU(first(x)))` for (B, C, *grid)."""
     if has_hooks(first, second):
         return second(F.gelu(first(x)))
-    whole = _head_in_blocks if runs_eagerly_on_cpu(x) and not torch.is_grad_enabled() else _plain_head
-    whole = _Head.apply if _saves_memory(x, x.shape[1], x.shape[2:]) else whole
-    return from_rows(whole(to_rows(x), _with_bias(first), second.weight) + second.bias[:, None], x.shape[2:])
+    given = to_rows(x), _with_bias(first), second.weight
+    if not runs_eagerly_on_cpu(x):
+        rows = _plain_head(*given)
+    elif torch.is_grad_enabled() and _operators_work():
+        rows = _Head.apply(*given, remakes(x.shape[1], x.shape[2:]))
+    else:
+        rows = _head_in_blocks(*given)
+    return from_rows(rows + second.bias[:, None], x.shape[2:])

@@ -28,9 +28,10 @@ def test_onednn_gives_the_product_and_its_two_derivatives(monkeypatch, sizes, tu
     assert_close(derivatives(matmul.matmul), derivatives(torch.mm), atol=1e-5, rtol=1e-4)
 
 
-def test_the_head_in_blocks_equals_the_plain_formula(monkeypatch):
+@pytest.mark.parametrize("remade", [False, True])
+def test_the_head_in_blocks_equals_the_plain_formula(monkeypatch, remade):
     monkeypatch.setattr(fused, "_VALUES_PER_BLOCK", 100)
-    monkeypatch.setattr(fused, "_MOST_VALUES_KEPT", 0)
+    monkeypatch.setattr(fused, "remakes", lambda *_: remade)
     first, second = Pointwise(3, 12).double(), Pointwise(12, 2).double()
     x = torch.randn(2, 3, 5, 7).double().requires_grad_()
     given = [x, *first.parameters(), *second.parameters()]
