@@ -120,7 +120,7 @@ class Selection:
         if base and len(samples := self.validation.few):
             first = next(Predictor(model.variant(blend=base), samples.shape[3:], 1).frames(samples, problem.start))
             left = (first - samples.frames[:, problem.start]).transpose(0, 1).flatten(1).square().nanmean(1).sqrt()
-            model.leftover.copy_(left.nan_to_num(0, 0).maximum(1e-7 * model.std[: len(left)]))
+            model.leftover.copy_(left.nan_to_num(0, 0).to(model.std).maximum(1e-7 * model.std[: len(left)]))
 
     def _named(self, name: str) -> str:
         if name != "linear":
