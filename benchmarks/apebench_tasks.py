@@ -50,11 +50,12 @@ def score(folder: Path, name: str, seed: int) -> dict:
     test, (minutes, published) = np.load(folder / f"{name}-test.npy"), TASKS[name]
     with TemporaryDirectory() as scratch:
         axes = "ntc" + "xyz"[: test.ndim - 3]
-        model = train_auto(folder / f"{name}-train.npy", Path(scratch, "run"), minutes, seed, "--axes", axes)
+        model, choosing = train_auto(folder / f"{name}-train.npy", Path(scratch, "run"), minutes, seed, "--axes", axes)
     ours, truth = (x.reshape(*x.shape[:3], -1) for x in (fnotool.rollout(model, test[:, :1], STEPS), test[:, 1:]))
     errors = (np.linalg.norm(ours - truth, axis=3) / np.linalg.norm(truth, axis=3)).mean((0, 2))
     result = float(f"{np.exp(np.log(errors).mean()):.3g}")
-    return {"task": name, "seed": seed, "score": result, "published": published, "choice": model.problem.choice}
+    scores = {"score": result, "published": published, "choosing": round(choosing, 2)}
+    return {"task": name, "seed": seed, **scores, "choice": model.problem.choice}
 
 
 def main() -> None:

@@ -8,6 +8,7 @@ FOLDER holds the sets under the names that docs/your-data.md gives. Each run is 
 
 import argparse
 import json
+import time
 import warnings
 from contextlib import redirect_stdout, suppress
 from io import StringIO
@@ -25,6 +26,7 @@ from fnotool.simulations.formats import Hints, read_fields
 from fnotool.simulations.import_data import write_fields
 from fnotool.surrogates.rollout import plan, predictions
 from fnotool.surrogates.surrogate import Surrogate
+from fnotool.training.store.run_folder import RunFolder
 
 
 class Task(NamedTuple):
@@ -48,10 +50,13 @@ TASKS = {
 }
 
 
-def train_auto(data: Path, run: Path, minutes: float, seed: int, *more: str) -> Surrogate:
+def train_auto(data: Path, run: Path, minutes: float, seed: int, *more: str) -> tuple[Surrogate, float]:
+    """Also the time that the command takes outside the network's main run, as a share of `minutes`."""
+    began = time.monotonic()
     with redirect_stdout(StringIO()), suppress(SystemExit):
         command([*f"train auto --minutes {minutes} --seed {seed}".split(), "--data", str(data), "-o", str(run), *more])
-    return fnotool.load(run)
+    beside = time.monotonic() - began - RunFolder(run).records()[-1].seconds
+    return fnotool.load(run), beside / (60 * minutes)
 
 
 def _forecasts(model: Surrogate, fields: Dataset, steps: int) -> torch.Tensor:
@@ -73,13 +78,13 @@ def score(folder: Path, task: Task, minutes: float, seed: int) -> dict:
     with TemporaryDirectory() as scratch:
         if not task.cut:
             data, test = (folder / task.path / f"advection_{part}.npz" for part in ("training", "testing"))
-            model = train_auto(data, Path(scratch, "run"), minutes, seed, "--axes", task.axes)
+            model, choosing = train_auto(data, Path(scratch, "run"), minutes, seed, "--axes", task.axes)
             starts = whole = read_fields(test, hints=Hints(task.axes))
             truth = whole.read(model.problem.outputs, range(whole.samples)).flatten(3)
         else:
             whole = read_fields(folder / task.path, hints=Hints(task.axes))
             write_fields(data := Path(scratch, "train.h5"), whole.every(1, 0, task.cut), lambda _: None)
-            model = train_auto(data, Path(scratch, "run"), minutes, seed)
+            model, choosing = train_auto(data, Path(scratch, "run"), minutes, seed)
             history, firsts = model.problem.history, range(task.cut + 1, whole.frames - task.steps + 1)
             starts = whole.windows([(0, first - history) for first in firsts], history)
             future = whole.windows([(0, first) for first in firsts], task.steps)
@@ -87,6 +92,7 @@ def score(folder: Path, task: Task, minutes: float, seed: int) -> dict:
     ours, linear = (_forecasts(x, starts, task.steps) for x in (model, model.variant(blend=model.problem.linear)))
     error = _error(ours, truth, task.relative)
     result = {"error": error, "linear": _error(linear, truth, task.relative), "ratio": error / task.simple}
+    result["choosing"] = choosing
     if task.cut:
         long = _forecasts(model, starts, 10 * task.steps).numpy()
         known = whole.read(model.problem.outputs, [0], range(whole.frames)).flatten(3).numpy()

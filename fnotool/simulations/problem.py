@@ -44,6 +44,7 @@ class Problem(Settings):
     boundaries: Boundaries | None = None
     background: float | None = None
     average: tuple[Reflection, ...] = ()  # Predictions are means over these and their products.
+    keep_mean: tuple[str, ...] = ()  # The outputs whose mean over the grid a step leaves as it is.
     frame_stride: PositiveInt = 1  # One step spans this many frames of the data.
     time_step: float | None = None
     calendar: Calendar | None = None  # What the time step is counted in.

@@ -149,6 +149,18 @@ class Symmetrise(Stepper):
         return (both[0] + self.reflect_out(both[1])) / 2
 
 
+class KeepMean(Stepper):
+    """The fields for which `kept` is 1 come out with the mean that they have in the last frame."""
+
+    def __init__(self, inner: nn.Module, domain: Domain, last: slice, kept: Tensor) -> None:
+        super().__init__(inner)
+        self.domain, self.last, self.kept = domain, last, kept
+
+    def forward(self, x: Tensor) -> Tensor:
+        frame = self.inner(x)
+        return torch.addcmul(frame, self.domain.mean(x[:, self.last] - frame), self.kept)
+
+
 class Conserve(Stepper):
     """Each field comes out with its `usual` mean over the domain."""
 

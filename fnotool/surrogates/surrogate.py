@@ -46,6 +46,7 @@ class Surrogate(Model):
     leftover: Tensor  # With `base`, the root-mean-square error of that.
     low: Tensor
     high: Tensor
+    kept: Tensor  # 1 for each output that keeps its mean, and else 0.
     point_mean: Tensor  # With `normalize: point`, (fields, *grid).
     point_std: Tensor
 
@@ -57,6 +58,8 @@ class Surrogate(Model):
         for name, value in (("mean", 0.0), ("std", 1.0), ("low", 0.0), ("high", 0.0)):
             self.register_buffer(name, torch.full((channels,), value))
         self.register_buffer("change", torch.ones(outputs))
+        kept = torch.tensor([float(name in problem.keep_mean) for name in problem.outputs])
+        self.register_buffer("kept", kept.view(-1, *[1] * len(problem.grid)), persistent=False)
         if config.normalize == "point":
             self.register_buffer("point_mean", torch.zeros(channels, *problem.grid))
             self.register_buffer("point_std", torch.ones(channels, *problem.grid))
@@ -71,6 +74,8 @@ class Surrogate(Model):
             raise UserError("model.transport needs a time-dependent problem that is periodic on every axis")
         if problem.missing and (config.conserve or config.transport):
             raise UserError("model.conserve and model.transport need data with no missing points")
+        if problem.keep_mean and (problem.steady or problem.box):
+            raise UserError("task.keep_mean needs a time-dependent problem on a grid")
         on_grids = config.conserve or config.waves or config.coordinates != "none" or config.normalize != "field"
         if problem.box and (on_grids or config.name not in ("fno", "none")):
             raise UserError("this preset's model is for grids; for data on a mesh, use the preset `auto`")
@@ -264,6 +269,7 @@ class Surrogate(Model):
         last = slice((problem.history - 1) * count, problem.history * count)
         step = self._fed(steps.MixedPrecision(self.network) if mixed else self.network, domain, last)
         step = self._read_out(step, last)
+        step = steps.KeepMean(step, domain, last, self.kept) if problem.keep_mean else step
         for axes in () if self.training else problem.average:
             step = steps.Symmetrise(step, problem, axes) if problem.box or grid[axes[0]] == grid[axes[-1]] else step
         usual = self.mean[:count].view(-1, *[1] * len(grid))

@@ -82,6 +82,14 @@ def test_a_model_of_version_3_gives_the_same_prediction_and_interval(cli, line, 
     assert kinds <= fnotool.load(model).fitted.keys()
 
 
+def test_a_run_of_version_3_resumes_without_what_auto_has_since_learned_to_choose(cli):
+    shutil.copytree(Path(__file__).with_name("version3"), "three")
+    line = "train auto+network --data three/burgers.npz --axes n,t,x --epochs 2"
+    assert "keep_mean=['u']" in cli(line, "--dry-run").err
+    assert "Resuming" in cli(line, "-o", "three/run", "--resume").err
+    assert fnotool.load("three/run").problem.keep_mean == ()
+
+
 def test_a_run_s_config_is_still_a_preset(cli):
     sketched = cli("train run/config.yaml --data flow.h5 --dry-run --json").json
     assert sketched["parameters"] == cli("info run --json").json["parameters"]

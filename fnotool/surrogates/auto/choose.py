@@ -15,7 +15,7 @@ from fnotool.simulations.naming import with_parts
 from fnotool.simulations.periodicity import find_periodic
 from fnotool.surrogates.auto.forecasts import Steps
 from fnotool.surrogates.auto.history import needs_history
-from fnotool.surrogates.auto.symmetries import find_symmetries
+from fnotool.surrogates.auto.symmetries import find_symmetries, possible_reflections
 from fnotool.surrogates.training.objective import coarsest_stride
 from fnotool.surrogates.training.windows import FEW_RUNS
 from fnotool.training.config import DataConfig
@@ -24,11 +24,19 @@ from fnotool.training.config import DataConfig
 _STEADY_MODES = {1: 24, 2: 12, 3: 5}
 _STEADY_WIDTH = {1: 48, 2: 24, 3: 16}
 _FORECAST_MODES, _MOST_MODES = {1: 32, 2: 16, 3: 8}, {1: 64, 2: 32, 3: 12}
+_MOST_CARRIED = {1: 512, 2: 64, 3: 16}  # Modes. A finer grid than these need would take longer than the network.
 _POINTS_PER_MODE = 2.5  # Of a coarser grid to train on.
 _HISTORY, _LONGEST_HORIZON, _VALUES_SCORED = 3, 40, 2**24
 _MOST_HELD_OUT, _POINTS_VALIDATED_A_MINUTE = 50, 2**21  # One validation then takes about 2% of the time.
 _POINT_CHANNELS_A_MINUTE = 2**15  # A width that leaves a few thousand samples for each minute of one core.
 _STAGES: list[Tree] = [{"begin": 0, "noise": 0.01}, {"begin": 0.6, "unroll": 3, "noise": 0.003}]
+_LONG_UNROLL = 10
+_LONGER_STAGES: list[Tree] = [
+    _STAGES[0],
+    _STAGES[1] | {"begin": 0.5},
+    _STAGES[1] | {"begin": 0.75, "unroll": _LONG_UNROLL},
+]
+_CARRIED = 0.5  # The least `Steps.renewal` at which transport is worth a trial.
 _MESH_MODES, _MOST_POINTS = {1: 24, 2: 6, 3: 4}, 2048  # The second is of a mesh in one update.
 _FEWEST_STARTS = 6  # Of the rollouts that validate a model of one run.
 _BASES, _USUAL_MODEL = ("equation", "linear"), {"block": "gated"}
@@ -72,23 +80,33 @@ def _forecast(fields: Dataset, outputs: list[str], periodic: tuple[bool, ...], m
     axes, steps = len(fields.grid), Steps(fields, outputs) if fields.frames > 1 and fields is not STAND_IN else None
     whole = steps is not None and not steps.has_missing
     history = _HISTORY if fields.frames >= 3 * _HISTORY and needs_history(fields, outputs) else 1
-    most, points, stages = _FORECAST_MODES[axes], math.prod(fields.grid), _STAGES
-    trials: list[Tree] = [{"model": {"base": base}} for base in _BASES]
+    most, points, horizon = _FORECAST_MODES[axes], math.prod(fields.grid), _horizon(fields, history)
+    kept, coarser = steps.conserved() if steps and whole else [], Tree()
+    # A base has its own way with the mean, which may be nearer the truth than a constant one.
+    trials: list[Tree] = [{"model": {"base": base}} | ({"task": {"keep_mean": []}} if kept else {}) for base in _BASES]
     if history > 1:
         trials.insert(0, {"task": {"history": 1}, "model": {"differences": False}})
     if steps and whole and all(periodic):
         band = steps.band()
         most = min(max(band, most), _MOST_MODES[axes])
         if (side := math.ceil(_POINTS_PER_MODE * max(band, most))) <= max(fields.grid) // 2:
-            stages = [stage | {"grid": side} for stage in stages]
+            coarser = {"grid": side}
             points = math.prod(size // coarsest_stride(size, side) for size in fields.grid)
+        if steps.renewal() > _CARRIED:
+            trials.append({"model": {"transport": min(band + 1, _MOST_CARRIED[axes])}})
         trials += [{"model": {"coordinates": "none"}}, {"model": {"block": "product"}}]
+    if horizon >= _LONG_UNROLL:
+        trials.append({"task": {"stages": [stage | coarser for stage in _LONGER_STAGES]}})
+    clock = steps.clock() if steps else []
+    if whole and not clock and len(outputs) == len(fields.evolving):
+        trials += [{"task": {"moves": [list(x)]}} for x in possible_reflections(fields, outputs, periodic)]
     task = {
         "name": "forecast",
         "history": history,
-        "horizon": _horizon(fields, history),
-        "clock": steps.clock() if steps else [],
-        "stages": stages,
+        "horizon": horizon,
+        "clock": clock,
+        "keep_mean": kept,
+        "stages": [stage | coarser for stage in _STAGES],
         "trials": trials,
     }
     # A mirrored axis has twice the period, and so twice the modes.
@@ -158,6 +176,8 @@ def choose_for(tree: Tree, source: str, report: Report) -> Tree:
     # What the user has set is not put to a trial, and some settings rule out a base.
     fixed = {*stated} - {f"model.{key}" for key, value in _USUAL_MODEL.items() if stated.get(f"model.{key}") == value}
     fixed |= {"model.base"} if stated.get("model.transport") or stated.get("model.substeps", 1) != 1 else set()
+    fixed |= {"model.transport"} if stated.get("model.base") else set()
+    fixed |= {"task.moves"} if stated.get("task.clock") else set()
     chosen["task"]["trials"] = [trial for trial in chosen["task"]["trials"] if not fixed & flatten(trial).keys()]
     if stated.get("model.name") != "fno":
         chosen = merge(chosen, {"task": {"trials": [], "moves": []}}) | {"model": {}}

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from itertools import compress
 
 import numpy as np
 import torch
@@ -10,6 +11,7 @@ from torch import Tensor
 from fnotool.simulations.calendar import DAY, Cycle
 from fnotool.simulations.dataset import Dataset
 from fnotool.spectral import energies, spectrum_layout
+from fnotool.surrogates.simple.discovery import conserved
 
 _MOST_VALUES, _MOST_STEPS, _POINTS = 2**23, 400, 256
 _FEWEST_CYCLES, _FEWEST_STEPS_A_CYCLE, _CLOCK_GAIN = 1.9, 3, 0.98
@@ -28,6 +30,7 @@ class Steps:
         picks = np.unique((np.arange(count) * 0.6180339887 % 1 * rows * starts).astype(int))
         picks = np.arange(rows * starts) if rows * starts <= count else picks
         self._fields, self._count = fields.windows([divmod(pick, starts) for pick in picks.tolist()], 2), len(outputs)
+        self._outputs = outputs
         self._pairs = self._fields.read(names, range(len(picks)), range(2))
         self.has_missing = bool(self._pairs.isnan().any())
         self.before = self._pairs[:, 0, : self._count]
@@ -72,3 +75,16 @@ class Steps:
         shells = torch.zeros(len(energy), int(k.max()) + 1, dtype=torch.float64).index_add_(1, k, energy)
         beyond = shells.flip(1).cumsum(1).flip(1) / shells.sum(1, keepdim=True).clamp_min(1e-200)
         return int((beyond.amax(0) > _UNRESOLVED).sum())
+
+    def conserved(self) -> list[str]:
+        """The fields that keep their mean."""
+        return list(compress(self._outputs, conserved(self.before.double(), self.change.double())))
+
+    def renewal(self) -> float:
+        """Of periodic fields: the size of a step's change in their slopes, over that of the slopes.
+
+        It is near 1 or above where fine structure moves by its own width in one step.
+        """
+        weights = spectrum_layout(tuple(self.change.shape[2:]))[0].square().sum(0)
+        change, before = ((energies(x.double()) * weights).sum((0, 2)) for x in (self.change, self.before))
+        return float((change / before.clamp_min(1e-200)).sqrt().max())

@@ -1,7 +1,8 @@
 """Testing whether a steady problem has symmetries."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from functools import partial
 
 import torch
@@ -32,6 +33,14 @@ def _linear_fit(x: Tensor, y: Tensor) -> Callable[[Tensor, Tensor], float]:
     return min(fits, key=lambda fit: fit(x, y))
 
 
+def possible_reflections(fields: Dataset, outputs: Sequence[str], periodic: tuple[bool, ...]) -> Iterator[Reflection]:
+    """Those that map the grid onto itself, and need no component that the data lacks."""
+    for axes in Grid(fields.grid, periodic).reflections():
+        with suppress(UserError):
+            reflector(fields.fields(outputs), fields.names, axes)
+            yield axes
+
+
 def find_symmetries(fields: Dataset, outputs: Sequence[str], periodic: tuple[bool, ...]) -> list[Reflection]:
     """The reflections under which a linear fit from the inputs to `outputs` predicts as well as it does without them.
 
@@ -52,10 +61,7 @@ def find_symmetries(fields: Dataset, outputs: Sequence[str], periodic: tuple[boo
         return []
 
     def holds(axes: Reflection) -> bool:
-        try:
-            reflect_x, reflect_y = reflector(physical, inputs, axes), reflector(physical, outputs, axes)
-        except UserError:
-            return False
+        reflect_x, reflect_y = reflector(physical, inputs, axes), reflector(physical, outputs, axes)
         return error(reflect_x(x) / x_std, reflect_y(y) / y_std) <= _SLACK * plain
 
-    return list(filter(holds, Grid(fields.grid, periodic).reflections()))
+    return list(filter(holds, possible_reflections(fields, outputs, periodic)))

@@ -40,6 +40,7 @@ class FieldTaskConfig(Settings):
     symmetries: bool = False  # Those of the equation that generates the data.
     moves: tuple[Reflection, ...] = ()  # Further ones: each an axis to mirror, or two to exchange.
     average: tuple[Reflection, ...] = ()  # Outside training, predictions are means over these and their products.
+    keep_mean: tuple[str, ...] = ()  # Fields whose mean over the grid is conserved. The network still sees it.
     choose: bool = False  # Held-out rollouts decide between the network, the simple models and a blend.
     trials: tuple[dict[str, Any], ...] = ()  # Changes to `task` and `model`. Each is kept if it helps in a short run.
 

@@ -99,6 +99,8 @@ def pose(task: FieldTaskConfig, fields: Dataset, data: DataConfig) -> Problem:
     outputs = with_parts(task.outputs, candidates) if task.outputs else fields.default_outputs
     for name in set(outputs) - set(candidates):
         raise UserError(f"--target, or task.outputs: {unknown('field', name, candidates)}")
+    for name in set(task.keep_mean) - set(outputs):
+        raise UserError(f"task.keep_mean: {unknown('field', name, outputs)}")
     forcings = tuple(name for name in fields.evolving if name not in outputs and data.split_version > 1)
     if (forcings or task.clock) and (task.moves or task.average):
         raise UserError("task.moves and task.average do not go with a forcing or a clock")
@@ -142,6 +144,7 @@ def pose(task: FieldTaskConfig, fields: Dataset, data: DataConfig) -> Problem:
         periodic=periodic,
         background=task.background,
         average=tuple(dict.fromkeys(task.average)),
+        keep_mean=task.keep_mean,
         frame_stride=task.frame_stride,
         time_step=fields.time_step,
         calendar=fields.calendar,

@@ -69,6 +69,9 @@ class RunData:
         gaps = describe_gaps(self.digests.patterns, problem.outputs, problem.inputs + problem.forcings)
         if gaps["missing"] and (task.moves or task.average):
             raise UserError("task.moves and task.average need data with no missing points")
+        if gaps["missing"] and task.keep_mean:
+            caution("task.keep_mean is dropped, since the data has missing points")
+            problem = problem.model_copy(update={"keep_mean": ()})
         return problem.model_copy(update=gaps)
 
     def cut(self, task: FieldTaskConfig, problem: Problem) -> tuple[int, int] | None:

@@ -64,11 +64,11 @@ class Validation:
         return replace(samples, frames=frames.unflatten(0, samples.shape[:2]), inputs=inputs)
 
     @torch.no_grad()
-    def cost_of(self, axes: Reflection, count: int = _SAMPLES_REFLECTED) -> float:
+    def costs_of(self, reflections: Sequence[Reflection], count: int = _SAMPLES_REFLECTED) -> dict[Reflection, float]:
         """The error on so many reflected samples, over that on the samples themselves."""
         few = self.samples[:count]
-        usual, reflected = (self._of(errors_of(self._model, x)) or 0 for x in (few, self._reflected(few, axes)))
-        return reflected / (usual or 1)
+        usual = self._of(errors_of(self._model, few)) or 1
+        return {x: (self._of(errors_of(self._model, self._reflected(few, x))) or 0) / usual for x in reflections}
 
     @torch.no_grad()
     def review(self, reflections: Sequence[Reflection]) -> None:
@@ -90,6 +90,6 @@ class Validation:
         if self.baseline and (self._of(scores) or 0) > _NO_SKILL * self.baseline[1]:
             caution(f"the model learned little, as it also would if a move of task.moves did not hold. {_HOW_TO_NAME}")
             return
-        for axes in reflections:
-            if self.cost_of(axes) > _FALSE_SYMMETRY:
+        for axes, cost in self.costs_of(reflections).items():
+            if cost > _FALSE_SYMMETRY:
                 caution(f"the data seems to lack the symmetry {list(axes)} of task.moves. {_HOW_TO_NAME}")
