@@ -46,8 +46,14 @@ def needs_extra(extra: str, reason: str) -> Iterator[None]:
     try:
         yield
     except ModuleNotFoundError as error:
-        install = f'install fnotool with its extra `[{extra}]`, as by `pip install ".[{extra}]"` in its folder'
-        raise UserError(f"{reason}, which needs {error.name}; {install}") from None
+        from importlib.metadata import requires
+
+        # They are named, since fnotool itself may have come from a wheel or a URL that is no longer at hand.
+        listed = (line.partition(";") for line in requires("fnotool") or ())
+        packages = " ".join(f'"{package.strip()}"' for package, _, marker in listed if extra in marker)
+        raise UserError(
+            f"{reason}, which needs {error.name}. Add the extra [{extra}]: pip install {packages}"
+        ) from None
 
 
 def require_version(source: object, version: int, newest: int) -> None:

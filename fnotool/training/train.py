@@ -70,9 +70,6 @@ def train(request: Request, report: Report = silent, stop: Stop = lambda: False)
         report = report if group.is_leader else silent
         saved = _shared_state(folder, request, group, report)
         overrides = merge(saved.state["overrides"], request.overrides) if saved and saved.state else request.overrides
-        automatic = bool(read_preset(request.preset).get("auto"))
-        if saved and automatic:  # Nothing is chosen anew, not even what the run's own release knew nothing of.
-            overrides = merge({"task": parse(RunConfig, saved.card.config, folder.checkpoint).task.plain()}, overrides)
         config = resolve(request.preset, overrides, report)
         if saved:
             config = _resumed_settings(saved.card, config, request.preset, overrides, folder)
@@ -80,6 +77,7 @@ def train(request: Request, report: Report = silent, stop: Stop = lambda: False)
             with suppress(UserError):
                 record_input(RunFolder(path).model if (path := locate(request.init)).is_dir() else path)
         start = saved or (open_model(request.init) if request.init else None)
+        automatic = bool(read_preset(request.preset).get("auto"))
         if start and not saved and (kept := task_of(config.task).inherited(start.card, config, automatic)):
             if kept.get("model", config.model.plain()) != config.model.plain():
                 report(Note(f"{request.init} has another network than the preset's, and keeps it."))

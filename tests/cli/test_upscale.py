@@ -298,7 +298,7 @@ def test_exif_survives_in_every_format_that_has_it(cli, small, suffix):
 
 def test_heic_without_its_extra_says_what_to_install(cli, small, monkeypatch):
     monkeypatch.setitem(sys.modules, "pillow_heif", None)
-    assert "extra `[heic]`" in cli("upscale in.png --scale 2 --format heic", code=1).err
+    assert '[heic]: pip install "pillow-heif>=1"' in cli("upscale in.png --scale 2 --format heic", code=1).err
 
 
 def test_a_format_without_profiles_gets_the_same_colours_in_srgb(cli):

@@ -90,6 +90,13 @@ def test_a_run_of_version_3_resumes_without_what_auto_has_since_learned_to_choos
     assert fnotool.load("three/run").problem.keep_mean == ()
 
 
+def test_a_model_of_version_4_gives_the_same_prediction(cli):
+    folder = Path(__file__).with_name("version4")
+    data = folder.with_name("version3") / "burgers.npz"
+    cli("rollout --axes n,t,x --samples 1 -o now.npy", folder / "burgers.safetensors", "--data", data)
+    np.testing.assert_allclose(np.load("now.npy"), np.load(folder / "burgers.npy"), atol=1e-5)
+
+
 def test_a_run_s_config_is_still_a_preset(cli):
     sketched = cli("train run/config.yaml --data flow.h5 --dry-run --json").json
     assert sketched["parameters"] == cli("info run --json").json["parameters"]

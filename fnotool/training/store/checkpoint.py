@@ -25,7 +25,7 @@ from fnotool.training.config import ModelSection
 from fnotool.training.store.migrations import migrate
 from fnotool.training.task import Model, task_of
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 MOST_BYTES, MOST_CARD_BYTES = 2**36, 2**22
 _READ_FROM_CONFIG = {"about": {"summary", "credits", "quoted"}, "data": set(), "task": set(), "train": {"seed"}}
 

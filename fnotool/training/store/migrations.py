@@ -24,10 +24,18 @@ def _from_version_2(header: Tree, state: Tree | None) -> tuple[Tree, Tree | None
     return merge(header, {"format_version": 3, "config": split}), state and merge(state, {"overrides": split})
 
 
+def _from_version_3(header: Tree, state: Tree | None) -> tuple[Tree, Tree | None]:
+    """A surrogate's run goes on without `keep_mean`, which `auto` might now choose for it."""
+    unchosen: Tree = {"overrides": {"task": {"keep_mean": []}}} if header["problem"] else {}
+    return header | {"format_version": 4}, state and merge(state, unchosen)
+
+
 def migrate(header: Any, state: Any) -> tuple[Tree, Tree | None]:
     """`state` is what a resumable file adds."""
     if header["format_version"] == 1:
         header, state = _from_version_1(header, state)
     if header["format_version"] == 2:
         header, state = _from_version_2(header, state)
+    if header["format_version"] == 3:
+        header, state = _from_version_3(header, state)
     return header, state
