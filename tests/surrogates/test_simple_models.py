@@ -133,7 +133,7 @@ def test_running_away_is_told_from_staying_near(cli, ring):
     from fnotool.simulations.samples import Samples
     from fnotool.surrogates.training.stability import runs_away
 
-    cli("train auto+network --data w.npz --epochs 1 --set train.lr=1e-9 -o run")
+    cli("train auto+network --data w.npz --epochs 1 --set train.lr=1e-9 --set task.keep_mean=[] -o run")
     model, frames = fnotool.load("run"), torch.from_numpy(ring.wave()[:2, :, None]).float()
     samples = Samples(frames, frames[:, 0, :0], "", range(2))
     assert not runs_away(model, samples)

@@ -1,6 +1,5 @@
 """A surrogate that is ready to train, from a run's simulation data."""
 
-import time
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -40,7 +39,7 @@ def prepare_fields(config: RunConfig, init: Checkpoint | None, device: torch.dev
         field_data.read_scorable(setup.problem, held_out.select([0]))
         setup.model.require_grid(held_out.grid)
         report_overlap(prints, fingerprints(held_out, config.data.split_version), report)
-    clock = time.process_time if config.train.clock == "cpu" else time.monotonic
+    clock = config.train.now
     began, chosen = clock(), Tree()
     if setup.has_simple_models and not (init and _keeps_simple_models(init, hash_of(prints))):
         setup.fit_simple()

@@ -45,6 +45,8 @@ class Selection:
     validation: Validation
     read_pool: Callable[[], Pool]
     minutes: float
+    clock: Callable[[], float]
+    linear_seconds: float = 0.0  # That fitting and comparing the linear models took.
 
     @cached_property
     def pool(self) -> Pool:
@@ -85,7 +87,9 @@ class Selection:
     @torch.no_grad()
     def fit_simple(self, beyond_linear: bool, seed: int) -> None:
         """Give the model its linear model; and, `beyond_linear`, an equation or a network on POD coefficients."""
+        began = self.clock()
         fitted, offers, shares = self._fit_linear()
+        self.linear_seconds = self.clock() - began
         for name, part in fitted.items():
             part.settings["offer"] = offers[name]
         self.model.hold(fitted, linear=shares, base={})

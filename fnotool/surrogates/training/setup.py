@@ -83,7 +83,8 @@ class Setup:
     @cached_property
     def selection(self) -> Selection:
         minutes = self.config.train.minutes or _MINUTES_OF_AN_EPOCH_BUDGET
-        return Selection(self.model, self.validation, partial(_pool, self.model, self.data, self.cut, minutes), minutes)
+        read = partial(_pool, self.model, self.data, self.cut, minutes)
+        return Selection(self.model, self.validation, read, minutes, self.config.train.now)
 
     @property
     def has_simple_models(self) -> bool:

@@ -15,8 +15,9 @@ from fnotool.training.config import RunConfig
 from fnotool.training.loop.trainer import Diverged, Trainer
 from fnotool.training.resolve import changed
 
-_SHARE_IN_ALL, _SHARE_MIRRORED, _LEAST_SHARE, _MOST_SHARE = 0.2, 0.02, 0.025, 0.04  # The last two are of one run.
+_SHARE_IN_ALL, _SHARE_MIRRORED, _LEAST_SHARE, _MOST_SHARE = 0.21, 0.02, 0.025, 0.04  # The last two are of one run.
 _OVERRUN, _FEWEST_UPDATES = 1.2, 40  # The first is for setting a run up and scoring it.
+_LAST_CHOICE = 1.3  # What choosing takes after training, over what the linear models took before it.
 _GAIN, _WORTH_OF_HISTORY = 0.9, 1.5  # Ratios of errors. A model with less history may be that much worse.
 _COST_OF_A_MIRROR = 1.15  # A true one leaves the error as it is.
 _SAMPLES_MIRRORED, _ROLLOUTS_MIRRORED, _PASSES_TO_OVERFIT = 32, 8, 10
@@ -92,6 +93,7 @@ def run_trials(
     best, runs = first, [trial for trial in trials if "task.moves" not in flatten(trial)]
     mirrors = [trial for trial in trials if trial not in runs]
     allowed = _SHARE_IN_ALL - _SHARE_MIRRORED * bool(mirrors)
+    allowed -= _LAST_CHOICE * first.selection.linear_seconds / (60 * minutes)
     share = min(max((allowed - spent() / (60 * minutes)) / (_OVERRUN * (len(runs) + 1)), _LEAST_SHARE), _MOST_SHARE)
 
     def has_time(count: int) -> bool:

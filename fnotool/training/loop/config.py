@@ -1,6 +1,7 @@
 """The settings of an optimisation, and the optimiser and schedule that they describe."""
 
 import math
+import time
 from collections.abc import Iterable
 from typing import Literal, Self
 
@@ -39,6 +40,10 @@ class TrainConfig(Settings):
         if (self.epochs is None) == (self.minutes is None):
             raise ValueError("give either epochs or minutes")
         return self
+
+    def now(self) -> float:
+        """Seconds on the budget's clock."""
+        return time.process_time() if self.clock == "cpu" else time.monotonic()
 
     def learning_rate(self, update: int, progress: float) -> float:
         """The rate for an update, counted from 0, that starts when `progress` of the budget has passed."""

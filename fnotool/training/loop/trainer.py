@@ -1,7 +1,6 @@
 """The optimisation loop."""
 
 import math
-import time
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from typing import Any
@@ -102,7 +101,7 @@ class Trainer:
         """
         keep_heaps()
         position, marks = self.position, self.config.validations
-        clock = time.process_time if self.config.clock == "cpu" else time.monotonic
+        clock = self.config.now
         started = clock() - position.seconds
         while (before := self.progress) < 1:
             try:
