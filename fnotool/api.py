@@ -166,7 +166,7 @@ def _answer(
     given: Any,
     inputs: Any,
     forcing: Any,
-    steps: int,
+    steps: int | None,
     at: Mapping[str, Any] | None,
     interval: float | None,
 ) -> Any:
@@ -184,11 +184,13 @@ def _answer(
                 path, at=numbers, forcing=later, start=None if steady else -1, steps=steps, interval=interval
             )
             extent = pose(model, name, question, _warnings_only)
+            steps = extent.steps
             if _is_xarray(given):
                 rollouts.run(model, extent, [folder / "result.nc"])
                 return sys.modules["xarray"].load_dataset(folder / "result.nc")
             model, samples = model.on(extent.match.fields.domain), arrays.samples_in(extent)
     else:
+        steps = steps or max(np.shape(forcing)[1] - 1 if np.ndim(forcing) > 1 else 1, 1)
         if numbers:
             numbers = cases.checked(model, numbers)
             inputs = inputs if steady or inputs is not None else cases.inputs_for(model, numbers, np.shape(given))
@@ -223,9 +225,12 @@ def rollout(
 
     `inputs` (B, K, *grid) holds the fields that are constant in time, and `forcing` (B, steps + 1, F, *grid) those
     that are given, from the last frame on. `at` sets parameters. With `interval`, bounds follow the fields.
+    By default it runs for as long as `forcing` does, or else for the model's horizon.
     """
     surrogate = as_surrogate(*_named(model), steady=False)
-    steps = surrogate.problem.horizon if steps is None else steps
+    if steps is not None and steps < 1:
+        raise UserError(f"steps must be at least 1, not {steps}")
+    steps = surrogate.problem.horizon if steps is None and forcing is None else steps
     return _answer(
         surrogate, "" if isinstance(model, nn.Module) else fspath(model), frames, inputs, forcing, steps, at, interval
     )

@@ -11,7 +11,8 @@ from torch.nn import functional as F
 from fnotool.spectral.fourier import FourierBasis, Shape, wavenumbers
 
 _PERIOD = 2.5  # The points lie from -1 to 1, and the room beyond keeps opposite walls apart.
-_VALUES_AT_ONCE = 2**23
+_MOST_KEPT, _IN_THE_CACHE = 2**23, 2**19  # Values of the matrix.
+_FEWEST_POINTS = 256
 
 
 @cache
@@ -38,8 +39,11 @@ class PointBasis(FourierBasis):
         self.band = tuple(len(k) for k in wavenumbers(modes))
         self._places, self._k, self._shifts, self._sizes = _ball(modes, points.dtype, points.device)
         self._points, self._volumes = points.mT, volumes
-        self._piece = max(_VALUES_AT_ONCE // (len(points) * len(self._shifts)), 1)
-        self._kept = None if self._piece < self.grid[0] else list(self._waves())
+        per_point = len(points) * len(self._shifts)
+        fits = per_point * self.grid[0] <= _MOST_KEPT
+        at_once = _IN_THE_CACHE if points.is_cpu else _MOST_KEPT
+        self._piece = self.grid[0] if fits else max(at_once // per_point, _FEWEST_POINTS)
+        self._kept = list(self._waves()) if fits else None
 
     def _waves(self) -> Iterator[Tensor]:
         """Each is (B, points, 2 M): the real parts of exp(-i k x), and then the imaginary ones."""

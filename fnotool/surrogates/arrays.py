@@ -39,8 +39,6 @@ def samples_of(
     inputs = frames.new_empty(count, 0, *grid) if inputs is None else inputs
     if inputs.shape != (wanted := (count, len(problem.inputs), *grid)):
         raise UserError(f"inputs must be {wanted}, for the fields {list(problem.inputs)}, not {tuple(inputs.shape)}")
-    if steps < 1:
-        raise UserError(f"steps must be at least 1, not {steps}")
     frames, wanted = frames[:, -problem.history :], (count, steps + 1, len(problem.forcings), *grid)
     if (None if forcing is None else forcing.shape) != (wanted if problem.forcings else None):
         raise UserError(f"forcing must be {wanted}, for the fields {list(problem.forcings)} from the last frame on")

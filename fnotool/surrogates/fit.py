@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -92,6 +93,10 @@ class _Measurement:
         return float((widths / self.std / _NORMAL)[self.known].square().mean())
 
 
+class _FoundBefore(Exception):
+    """A search has come to where an earlier one ended."""
+
+
 def _fit(measurement: _Measurement) -> tuple[np.ndarray, np.ndarray, float, float]:
     """The best guess, each interval's half-width, and the mean squares of the residual and of the model's error."""
     from scipy.optimize import least_squares
@@ -99,18 +104,17 @@ def _fit(measurement: _Measurement) -> tuple[np.ndarray, np.ndarray, float, floa
 
     count = len(measurement.unknown)
     guesses = qmc.Halton(count, seed=0).random(_GUESSES)
-    fits = [
-        least_squares(
-            lambda x: measurement.residuals(x[None])[0],
-            start,
-            measurement.slopes,
-            (-_MARGIN, 1 + _MARGIN),
-            xtol=1e-5,
-            ftol=1e-6,
-            max_nfev=40,
-        )
-        for start in guesses[np.square(measurement.residuals(guesses)).sum(1).argsort()[:_STARTS]]
-    ]
+    fits: list[Any] = []
+
+    def residuals(guess: np.ndarray) -> np.ndarray:
+        if any(np.abs(guess - fit.x).max() < _NUDGE for fit in fits):
+            raise _FoundBefore
+        return measurement.residuals(guess[None])[0]
+
+    for start in guesses[np.square(measurement.residuals(guesses)).sum(1).argsort()[:_STARTS]]:
+        with suppress(_FoundBefore):
+            bounds = -_MARGIN, 1 + _MARGIN
+            fits.append(least_squares(residuals, start, measurement.slopes, bounds, xtol=1e-5, ftol=1e-6, max_nfev=40))
     best = min(fits, key=lambda fit: fit.cost)
     values, own = len(best.fun), measurement.own_error(best.x)
     noise = 2 * best.cost / (values - count)

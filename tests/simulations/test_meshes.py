@@ -42,7 +42,8 @@ def test_the_basis_at_points_is_the_direct_sum(monkeypatch):
     waves = torch.exp(2j * torch.pi / 2.5 * (k @ points)) * ((k / torch.tensor([3, 2])).norm(dim=1) < 1)[:, None]
     exact = torch.einsum("bkp,bcp->kbc", waves.conj(), (field * volumes[:, None]).to(waves))
     for room in (2**20, 500):
-        monkeypatch.setattr("fnotool.spectral.points._VALUES_AT_ONCE", room)
+        for limit in ("_MOST_KEPT", "_IN_THE_CACHE", "_FEWEST_POINTS"):
+            monkeypatch.setattr(f"fnotool.spectral.points.{limit}", room)
         basis = PointBasis(points, volumes, (3, 2))
         torch.testing.assert_close(spectrum := basis.forward(field), exact.view(5, 2, 2, 3))
         torch.testing.assert_close(

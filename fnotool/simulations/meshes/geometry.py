@@ -1,15 +1,15 @@
 """What a network is told of each point of a mesh: where it is, how much it stands for, and the boundary near it."""
 
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import combinations
 
 import numpy as np
+import torch
 
 from fnotool.simulations.meshes.elements import Elements
 
-_FLAT, _AT_ONCE, _NEIGHBOURS = 1e-6, 2**20, 6
+_FLAT, _AT_ONCE, _NEIGHBOURS, _LEADING_BITS = 1e-6, 2**20, 6, 22
 
 
 def spanned_axes(low: np.ndarray, high: np.ndarray) -> list[int]:
@@ -62,16 +62,15 @@ def outer_facets(nodes: np.ndarray, simplices: np.ndarray) -> tuple[np.ndarray, 
     differs = np.concatenate([[True], ordered[1:] != ordered[:-1], [True]])
     single = ordered[differs[:-1] & differs[1:]]
     del ordered, differs
-    single = np.append(single, np.uint64(2**64 - 1))
-    parts = ((places, keys.ravel()[places]) for places in _ranges(keys.size))
-    found = np.concatenate([places[single[np.searchsorted(single, part)] == part] for places, part in parts])
+    # Few facets are single, so a table of their keys' leading bits rules out most of the others.
+    leading, shift = np.zeros(2**_LEADING_BITS, bool), np.uint64(64 - _LEADING_BITS)
+    leading[single >> shift] = True
+    pieces = np.array_split(keys.ravel(), -(-keys.size // _AT_ONCE))
+    likely = np.flatnonzero(np.concatenate([leading[(piece >> shift).view(np.int64)] for piece in pieces]))
+    found = likely[np.isin(keys.ravel()[likely], single)]
     rows, opposite = np.divmod(found, corners)
     others = (opposite[:, None] + np.arange(1, corners)) % corners
     return simplices[rows[:, None], others], rows
-
-
-def _ranges(count: int) -> Iterator[np.ndarray]:
-    return (np.arange(first, min(first + _AT_ONCE, count)) for first in range(0, count, _AT_ONCE))
 
 
 def _unit(vectors: np.ndarray) -> np.ndarray:
@@ -97,8 +96,9 @@ def _boundary(nodes: np.ndarray, simplices: np.ndarray, axes: list[int]) -> tupl
 
 def _at_nodes(nodes: np.ndarray, facets: np.ndarray, normals: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The boundary's nodes, with their normals and how fast those turn."""
-    points, numbers = np.unique(nodes[facets.ravel()], axis=0, return_inverse=True)
-    numbers = numbers.reshape(facets.shape)
+    used, among_used = np.unique(facets.ravel(), return_inverse=True)
+    points, numbers = np.unique(nodes[used], axis=0, return_inverse=True)
+    numbers = numbers.ravel()[among_used].reshape(facets.shape)
     sums = [np.bincount(numbers.ravel(), np.repeat(part, facets.shape[1]), len(points)) for part in normals.T]
     normal, turning, lengths = _unit(np.column_stack(sums)), np.zeros(len(points)), np.full(len(points), 1e-300)
     for a, b in combinations(numbers.T, 2):
@@ -131,6 +131,7 @@ def measure(elements: Elements, on_cells: bool) -> Geometry:
     if not len(facets):
         return Geometry(points, volumes, none, np.zeros(points.shape, np.float32), none, dimension, False)
     edge, normal, curvature = _at_nodes(nodes, facets, normals)
-    distance, nearest = KDTree(edge[:, axes], compact_nodes=False, balanced_tree=False).query(points[:, axes])
+    tree = KDTree(edge[:, axes], compact_nodes=False, balanced_tree=False)
+    distance, nearest = tree.query(points[:, axes], workers=torch.get_num_threads())
     normal, curvature = (x.astype(np.float32)[nearest] for x in (normal, curvature))
     return Geometry(points, volumes, distance.astype(np.float32), normal, curvature, dimension, True)
