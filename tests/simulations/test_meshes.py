@@ -41,8 +41,9 @@ def test_the_basis_at_points_is_the_direct_sum(monkeypatch):
     k = torch.cartesian_prod(torch.arange(-2, 3), torch.arange(2)).double()
     waves = torch.exp(2j * torch.pi / 2.5 * (k @ points)) * ((k / torch.tensor([3, 2])).norm(dim=1) < 1)[:, None]
     exact = torch.einsum("bkp,bcp->kbc", waves.conj(), (field * volumes[:, None]).to(waves))
+    monkeypatch.setattr("fnotool.spectral.points._FEWEST_POINTS", 1)
     for room in (2**20, 500):
-        for limit in ("_MOST_KEPT", "_IN_THE_CACHE", "_FEWEST_POINTS"):
+        for limit in ("_MOST_KEPT", "_IN_THE_CACHE"):
             monkeypatch.setattr(f"fnotool.spectral.points.{limit}", room)
         basis = PointBasis(points, volumes, (3, 2))
         torch.testing.assert_close(spectrum := basis.forward(field), exact.view(5, 2, 2, 3))
