@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import combinations, islice
 
@@ -47,6 +47,7 @@ class Selection:
     minutes: float
     clock: Callable[[], float]
     linear_seconds: float = 0.0  # That fitting and comparing the linear models took.
+    _errors: dict[tuple[tuple[Fitted, float], ...], float] = field(default_factory=dict)  # Of blends.
 
     @cached_property
     def pool(self) -> Pool:
@@ -57,8 +58,12 @@ class Selection:
         return math.ceil(min(_UPDATES_A_MINUTE * self.minutes, _MOST_UPDATES))
 
     def _error(self, shares: Shares, fitted: Mapping[str, Fitted] = {}) -> float:
-        error = self.validation.error(self.model.variant(fitted, blend=shares))
-        return error if error is not None and math.isfinite(error) else math.inf
+        model = self.model.variant(fitted, blend=shares)
+        key = tuple((model.fitted[name], share) for name, share in shares.items())
+        if key not in self._errors or not leaves_out_the_network(shares):
+            error = self.validation.error(model)
+            self._errors[key] = error if error is not None and math.isfinite(error) else math.inf
+        return self._errors[key]
 
     def _is_stable(self, shares: Shares, fitted: Mapping[str, Fitted] = {}) -> bool:
         return self.validation.is_stable(self.model.variant(fitted, blend=shares))
