@@ -10,9 +10,9 @@ import torch
 from torch import Tensor, nn
 
 from fnotool.base.allocation import count_parameters
-from fnotool.base.cuda_graphs import Recording
 from fnotool.base.devices import device_of
 from fnotool.base.threads import parts_at_once, side_by_side
+from fnotool.layers.hooks import has_hooks
 from fnotool.simulations.samples import Samples
 from fnotool.surrogates.mask import require_known
 from fnotool.surrogates.stepper import Stepper, roll_out
@@ -27,17 +27,31 @@ _MOST_GRAPHED_POINTS, _FEWEST_GRAPHED_STEPS = 2**18, 8
 
 
 class _Graphed(Stepper):
-    """Replays one CUDA graph for each shape."""
+    """Replays one CUDA graph for each shape, since launching a small step's kernels takes longer than running them."""
 
     def __init__(self, inner: nn.Module) -> None:
         super().__init__(inner)
-        self._recordings: dict[torch.Size, Recording[Tensor]] = {}
+        self._graphs: dict[torch.Size, tuple[torch.cuda.CUDAGraph, Tensor, Tensor]] = {}
+
+    @torch.inference_mode(False)
+    @torch.no_grad()
+    def _capture(self, x: Tensor) -> tuple[torch.cuda.CUDAGraph, Tensor, Tensor]:
+        given, graph = torch.zeros(x.shape, dtype=x.dtype, device=x.device), torch.cuda.CUDAGraph()
+        stream = torch.cuda.Stream(x.device)
+        stream.wait_stream(torch.cuda.current_stream(x.device))
+        with torch.cuda.stream(stream):  # Libraries set themselves up in their first call, which a graph cannot hold.
+            self.inner(given)
+        torch.cuda.current_stream(x.device).wait_stream(stream)
+        with torch.cuda.graph(graph, stream=stream):
+            return graph, given, self.inner(given)
 
     def forward(self, x: Tensor) -> Tensor:
-        if x.shape not in self._recordings:
-            with torch.inference_mode(False), torch.no_grad():
-                self._recordings[x.shape] = Recording(self.inner, [x])
-        return self._recordings[x.shape](x).clone()
+        if x.shape not in self._graphs:
+            self._graphs[x.shape] = self._capture(x)
+        graph, given, result = self._graphs[x.shape]
+        given.copy_(x)
+        graph.replay()
+        return result.clone()
 
 
 @torch.inference_mode()
@@ -57,7 +71,8 @@ class Predictor:
             points = max(_POINTS_PER_THREAD, min(count_parameters(model) / _PARAMETERS_PER_POINT, _POINTS_ON_CPU))
             self.batch_size = parts * max(1, int(points / self._points))
         self._step = model.stepper(grid)
-        self._graphed_step = _Graphed(self._step) if model.graphable else self._step
+        graphable = model.network.graphable and not (has_hooks(model) or model.problem.base or model.problem.blend)
+        self._graphed_step = _Graphed(self._step) if graphable else self._step
 
     def batches(self, samples: int) -> Iterator[slice]:
         size = math.ceil(samples / math.ceil(samples / self.batch_size))

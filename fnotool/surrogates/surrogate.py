@@ -8,7 +8,6 @@ import torch
 from torch import Tensor, nn
 
 from fnotool.base.errors import UserError, caution
-from fnotool.layers.hooks import has_hooks
 from fnotool.layers.reuse import Reusing
 from fnotool.layers.transport import Transport
 from fnotool.models.network import NetworkConfig
@@ -283,12 +282,6 @@ class Surrogate(Model):
             means = self.mean[[problem.channels.index(name) for name in problem.read], None]
             return steps.Padded(step, means, problem.read.index(VOLUME))
         return steps.Masked(step, self.mask, problem.read) if self.mask else step
-
-    @property
-    def graphable(self) -> bool:
-        """Whether its steps never involve the host, so that a CUDA graph can hold them."""
-        problem = self.problem
-        return self.network.graphable and not (problem.base or problem.blend or problem.box or has_hooks(self))
 
     def hidden(self, batch: Samples, start: int) -> Tensor | None:
         """Where predictions from `start` on are missing, (B, outputs, *grid), if anywhere."""

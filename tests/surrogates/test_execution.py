@@ -129,19 +129,6 @@ def test_training_on_cuda_follows_the_cpu(surrogate, settings, optimizer):
 
 @CUDA
 @EVERY_KIND
-def test_replayed_updates_give_the_weights_of_plain_ones(surrogate, settings, monkeypatch):
-    runs = []
-    for repeats in (3, 10**6):
-        monkeypatch.setattr("fnotool.training.loop.gradients._REPEATS", repeats)
-        torch.manual_seed(0)
-        runs.append(run := trainer(surrogate(**settings), device="cuda"))
-        losses(run)
-    assert [len(run._gradients._recorded) for run in runs] == [1, 0]
-    assert_close(runs[0].model.state_dict(), runs[1].model.state_dict(), atol=1e-5, rtol=1e-4)
-
-
-@CUDA
-@EVERY_KIND
 def test_an_update_on_cuda_does_not_wait(surrogate, settings):
     updates = trainer(surrogate(**settings), device="cuda").run()
     next(updates)

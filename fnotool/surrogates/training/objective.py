@@ -21,7 +21,7 @@ from fnotool.surrogates.surrogate import Surrogate
 from fnotool.surrogates.training.config import FieldTaskConfig, Stage
 from fnotool.surrogates.training.validation import Validation
 from fnotool.surrogates.training.windows import Windows
-from fnotool.training.loop.objective import Batch, Loss, Replayable, Step
+from fnotool.training.loop.objective import Batch, Loss, Step
 
 Symmetry = Callable[[Tensor, np.random.Generator], Tensor]
 """Maps the fields (..., *grid) of one solution to those of another, chosen at random."""
@@ -123,8 +123,6 @@ class FieldObjective:
             errors = self._errors(prediction, window[:, history:], domain)
             return Loss(errors.sum(), errors.numel())
 
-        if windows.is_cuda and parts == 1 and model.graphable and not recompute:
-            return Batch([Replayable(loss, (windows, inputs, driving))])
         pieces = zip(windows.tensor_split(parts), inputs.tensor_split(parts), driving.tensor_split(parts))
         return Batch([partial(loss, *piece) for piece in pieces], at_once)
 

@@ -38,17 +38,6 @@ class Loss(NamedTuple):
 Part = Callable[[], Loss]
 
 
-@dataclass(frozen=True)
-class Replayable:
-    """A part that a CUDA graph can hold: from update to update, only the values of its `tensors` differ."""
-
-    loss: Callable[..., Loss]
-    tensors: Sequence[Tensor]
-
-    def __call__(self) -> Loss:
-        return self.loss(*self.tensors)
-
-
 class Batch(NamedTuple):
     """One update's loss in parts, so that the memory of only `at_once` of them is needed at a time."""
 
