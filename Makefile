@@ -19,6 +19,7 @@ lint: .venv/dev
 
 bench: .venv/bench
 	$(BIN)/python -m benchmarks
+	$(BIN)/python -m benchmarks.features
 	$(BIN)/python -m benchmarks.scaling
 
 .venv/product: pyproject.toml
