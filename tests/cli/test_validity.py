@@ -63,7 +63,7 @@ def test_an_input_in_other_units_is_named_though_the_range_holds_it(cli, ring):
 
 def test_a_prediction_that_leaves_the_training_range_is_named_and_one_that_blows_up_stops(cli, ring):
     ring.save("growth.npz", u=ring.wave() * 1.3 ** ring.t[:, None])
-    cli("train auto+network --data growth.npz --epochs 1 -o run")
+    cli("train auto+network --data growth.npz --epochs 1 --set task.keep_mean=[] -o run")
     model, frames = fnotool.load("run"), torch.from_numpy(ring.wave()[:1, :, None])
     for drift, outcome in (
         (2, pytest.warns(Caution, match="at step 1, u runs")),
@@ -75,7 +75,7 @@ def test_a_prediction_that_leaves_the_training_range_is_named_and_one_that_blows
 
 
 def test_a_blow_up_that_stays_finite_leaves_no_file(cli, ring, tmp_path):
-    cli("train auto+network --data w.npz --epochs 1 -o run")
+    cli("train auto+network --data w.npz --epochs 1 --set task.keep_mean=[] -o run")
     saved = load_checkpoint(path := tmp_path / "run/model.safetensors")
     save_checkpoint(path, saved.model.state_dict() | {"network.out.bias": torch.tensor([1e3])}, saved.card)
     assert "blows up at step 1" in cli("rollout run --steps 1 -o o.npy -o o.h5", code=1).err

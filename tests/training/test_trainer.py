@@ -62,7 +62,7 @@ def test_minutes_fit_the_whole_schedule_into_the_time(monkeypatch):
     task = Bowl()
     trainer = Trainer(task.model, task, TrainConfig(minutes=0.5, schedule="polynomial"))
     clock = SimpleNamespace(monotonic=lambda: trainer.position.updates)  # An update takes a second.
-    monkeypatch.setattr("fnotool.training.loop.trainer.time", clock)
+    monkeypatch.setattr("fnotool.training.loop.config.time", clock)
     *_, last = trainer.run()
     assert (last.update, last.seconds, last.lr) == (30, 30, pytest.approx(1e-3 / 30))
 
@@ -105,6 +105,7 @@ def test_an_epoch_visits_each_sample_once_in_a_new_order():
 def test_the_paper_s_loss_is_a_sum_over_samples_and_steps_however_the_batch_is_split(budget, split, monkeypatch):
     monkeypatch.setitem(fields._POINT_STEPS, "cpu", budget)
     monkeypatch.setattr(fields, "_POINTS_PER_PART", budget)
+    monkeypatch.setattr("fnotool.layers.fused._MOST_VALUES_KEPT", 0)  # So that the split is the same on any processor.
     monkeypatch.setattr(fields, "parts_at_once", lambda _, samples, __: 2 if 1 < samples < 5 else 1)
     problem = Problem(inputs=(), outputs=("u",), history=2, start=2, horizon=3, grid=(16,), periodic=(True,))
     model, frames = Surrogate(FNOConfig(width=4, modes=3), problem).double(), torch.randn(5, 6, 1, 16).double()
