@@ -12,6 +12,7 @@ from contextvars import ContextVar
 import torch
 
 _FEWEST_POINTS = 2**13  # Smaller parts would spend their time waiting for Python's lock.
+PARAMETERS_PER_POINT = 50  # Each part goes through all the weights, so it needs a point for so many of them.
 
 
 _sharing_out = ContextVar("sharing_out", default=False)

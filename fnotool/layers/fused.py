@@ -158,7 +158,7 @@ def _operators_work() -> bool:
         x, sizes = torch.linspace(-1, 2, 4).view(1, 1, 4), (1, 1, 4, 1)
         normalised, *statistics = aten.native_group_norm.default(x, None, None, *sizes, EPSILON)
         aten.native_group_norm_backward.default(x, x, *statistics, None, *sizes, [True, False, False])
-        _through_gelu(aten.gelu.out(x, out=torch.empty_like(x)), aten.gelu_.default(x.clone()))
+        _through_gelu(aten.gelu.out(x, out=torch.empty_like(x)), x)
         return normalised.allclose(_plain_norm(x, 4))
 
     return works(attempt)
@@ -169,18 +169,18 @@ def remakes(width: int, grid: Sequence[int]) -> bool:
     return width * math.prod(grid) > _MOST_VALUES_KEPT or cpu_offers("avx512_f")
 
 
-def _saves_memory(x: Tensor, width: int, grid: Sequence[int]) -> bool:
-    return torch.is_grad_enabled() and runs_eagerly_on_cpu(x) and remakes(width, grid) and _operators_work()
+def _saves_memory(rows: Tensor, grid: Sequence[int]) -> bool:
+    return torch.is_grad_enabled() and runs_eagerly_on_cpu(rows) and remakes(len(rows), grid) and _operators_work()
 
 
 def instance_norm(v: Activated, grid: Sequence[int]) -> Tensor:
     points = math.prod(grid)
-    return _Norm.apply(*v, points) if _saves_memory(v.rows, len(v.rows), grid) else _plain_norm(v.rows, points)
+    return _Norm.apply(*v, points) if _saves_memory(v.rows, grid) else _plain_norm(v.rows, points)
 
 
 def join(coordinates: Tensor, v: Activated, weight: Tensor, basis: FourierBasis) -> Tensor:
     """`weight` times the GELU of the field that has these coordinates, with `v` and a row of ones below it."""
-    if _saves_memory(v.rows, len(v.rows), basis.grid):
+    if _saves_memory(v.rows, basis.grid):
         return _Join.apply(coordinates, *v, weight, basis)
     return _plain_join(coordinates, v.rows, weight, basis)
 

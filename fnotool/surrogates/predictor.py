@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from fnotool.base.allocation import count_parameters
 from fnotool.base.devices import device_of
-from fnotool.base.threads import parts_at_once, side_by_side
+from fnotool.base.threads import PARAMETERS_PER_POINT, parts_at_once, side_by_side
 from fnotool.layers.hooks import has_hooks
 from fnotool.simulations.samples import Samples
 from fnotool.surrogates.mask import require_known
@@ -21,7 +21,6 @@ from fnotool.surrogates.validity import Watch
 
 _POINTS_ON_GPU, _POINTS_ON_CPU = 2**21, 2**19  # In one batch.
 _POINTS_PER_THREAD = 10 * 2**12  # Few enough for a layer's activations to stay in the cache.
-_PARAMETERS_PER_POINT = 50  # Large weights are read for each batch, so theirs are larger.
 _STEPS_PER_COPY = {"cpu": 1}  # The host waits for a GPU once for each copy.
 _MOST_GRAPHED_POINTS, _FEWEST_GRAPHED_STEPS = 2**18, 8
 
@@ -68,7 +67,7 @@ class Predictor:
         self.batch_size = max(1, int(_POINTS_ON_GPU / self._points))
         if self._device.type == "cpu":
             parts = parts_at_once(self._device, int(_POINTS_ON_CPU / self._points), self._points)
-            points = max(_POINTS_PER_THREAD, min(count_parameters(model) / _PARAMETERS_PER_POINT, _POINTS_ON_CPU))
+            points = max(_POINTS_PER_THREAD, min(count_parameters(model) / PARAMETERS_PER_POINT, _POINTS_ON_CPU))
             self.batch_size = parts * max(1, int(points / self._points))
         self._step = model.stepper(grid)
         graphable = model.network.graphable and not (has_hooks(model) or model.problem.base or model.problem.blend)

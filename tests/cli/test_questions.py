@@ -165,12 +165,12 @@ def test_xarray_goes_in_and_comes_out(cli):
         u[t] = rate * u[t - 1] + heat[t]
     data = xr.Dataset({"u": (("time", "x"), u, {"units": "K"}), "heat": ("time", heat)}, {"time": times, "x": X[:10]})
     model = fnotool.train(data.isel(time=slice(57)), preset="linear", target=["u"])
-    future = fnotool.rollout(model, data.isel(time=slice(57)), forcing=data[["heat"]])
-    xr.testing.assert_allclose(future.u, data.u[57:].astype("f4"), atol=2e-3)
     forcing = np.broadcast_to(heat[56:, None, None], (1, 4, 1, 10))
-    np.testing.assert_allclose(
-        fnotool.rollout(model, u[None, :57, None], forcing=forcing)[0, :, 0], future.u, atol=1e-5
-    )
+    for steps in (3, None):
+        future = fnotool.rollout(model, data.isel(time=slice(57)), steps, forcing=data[["heat"]])
+        xr.testing.assert_allclose(future.u, data.u[57:].astype("f4"), atol=2e-3)
+        from_arrays = fnotool.rollout(model, u[None, :57, None], steps, forcing=forcing)
+        np.testing.assert_allclose(from_arrays[0, :, 0], future.u, atol=1e-5)
 
 
 def test_a_rollout_from_parameters_alone(cli):

@@ -1,4 +1,4 @@
-"""Testing whether a steady problem has symmetries."""
+"""The symmetries that a problem can have, and a test of them for a steady one."""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -35,9 +35,10 @@ def _linear_fit(x: Tensor, y: Tensor) -> Callable[[Tensor, Tensor], float]:
 
 def possible_reflections(fields: Dataset, outputs: Sequence[str], periodic: tuple[bool, ...]) -> Iterator[Reflection]:
     """Those that map the grid onto itself, and need no component that the data lacks."""
+    physical = fields.fields(outputs)
     for axes in Grid(fields.grid, periodic).reflections():
         with suppress(UserError):
-            reflector(fields.fields(outputs), fields.names, axes)
+            reflector(physical, fields.names, axes)
             yield axes
 
 

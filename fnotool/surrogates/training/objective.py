@@ -11,7 +11,7 @@ from torch import Tensor
 from fnotool.base.allocation import count_parameters
 from fnotool.base.devices import device_of, has_room, send
 from fnotool.base.errors import UserError
-from fnotool.base.threads import parts_at_once
+from fnotool.base.threads import PARAMETERS_PER_POINT, parts_at_once
 from fnotool.simulations.domain import Domain
 from fnotool.simulations.meshes.mesh import VOLUME
 from fnotool.simulations.reflections import random_reflections, reflectors
@@ -30,7 +30,7 @@ Symmetry = Callable[[Tensor, np.random.Generator], Tensor]
 # change its gradient, recomputed step by step.
 _POINT_STEPS = {"cpu": 2**20, "gpu": 2**23}
 # A part on a CPU should fit the cache, but outweigh the assembling of the weights, which each one repeats.
-_POINTS_PER_PART, _PARAMETERS_PER_POINT = 5 * 2**13, 50
+_POINTS_PER_PART = 5 * 2**13
 _REFLECTED_UNTIL = 0.8  # Of the budget. The rest is on the data as it is, in case a symmetry holds only nearly.
 
 
@@ -52,7 +52,7 @@ class FieldObjective:
         self._fine, self._calls = fine, 1 if fine else model.config.substeps  # Of the network, for a frame.
         if config.loss == "relative":
             train.require_nonzero(problem.history if config.stages else problem.start)
-        self._least_points = max(_POINTS_PER_PART / 2, count_parameters(model) / _PARAMETERS_PER_POINT)
+        self._least_points = max(_POINTS_PER_PART / 2, count_parameters(model) / PARAMETERS_PER_POINT)
         if isinstance(train, Samples) and has_room(device := device_of(model), train.nbytes):
             train = train.to(device)
         self._symmetry, self._conclude = symmetry, conclude
